@@ -37,6 +37,12 @@ def _backend(location: str | os.PathLike[str] | None) -> Backend:
         location = platformdirs.user_data_dir("ebbtide", appauthor=False)
     place = os.fspath(location)
     scheme, is_url, _ = place.partition("://")
+    if is_url and scheme in ("postgresql", "postgres"):
+        try:
+            from ebbtide.store.postgres import PostgresBackend
+        except ImportError as error:
+            raise SettingsError("A PostgreSQL store needs psycopg: install ebbtide's 'postgres' extra.") from error
+        return PostgresBackend(place)
     if is_url:
         raise SettingsError(f"store must be a folder or a postgresql:// URL, not a {scheme}:// URL")
     if not place or "\0" in place:

@@ -35,14 +35,16 @@ CREATE INDEX calls_by_conversation ON calls (conversation);
 CREATE TABLE claims (key {bytes} PRIMARY KEY, holder TEXT NOT NULL, until DOUBLE PRECISION NOT NULL)
 """
 
-Mode = Literal["read", "write", "amend"]
-"""To amend is to write, but only to a store that still exists."""
+Mode = Literal["read", "export", "write", "amend", "clean"]
+"""`export` is a read and `clean` a write that may take long. `amend` writes only to a store that still exists."""
+
+READS = ("read", "export")
 
 T = TypeVar("T")
 
 
 class Session(Protocol):
-    """Statements mark each value with `?`, and a list of values with `IN ?`."""
+    """Statements mark each value with `?`, and a list of values with `IN ?`, which must come last."""
 
     def rows(self, statement: str, *values: object) -> list[tuple[Any, ...]]: ...
 
@@ -50,9 +52,6 @@ class Session(Protocol):
         """The number of rows changed."""
 
     def change_each(self, statement: str, rows: Sequence[Sequence[object]]) -> None: ...
-
-    def exclude_writers(self) -> None:
-        """Wait for other writers, and keep them out until this session ends."""
 
     def read_texts(self, refs: Sequence[str]) -> dict[str, bytes]:
         """Those of the texts that exist, unchecked."""
@@ -72,7 +71,7 @@ class Backend(Protocol):
     def secret(self) -> bytes: ...
 
     def session(self, mode: Mode) -> AbstractContextManager[Session]:
-        """One transaction, if it writes. Whatever fails in it becomes a `StoreError`."""
+        """If it writes, one transaction, with no other writer. Whatever fails in it becomes a `StoreError`."""
 
     def generation(self) -> object | None: ...
 

@@ -12,7 +12,6 @@ ROW_BYTES = 200
 """What a row and its index entries are taken to weigh, beyond the body."""
 
 _INTERVAL = 3600
-_REFILL = 0.9
 _AWAITING_PLAN = 600
 """A piece is stored before the plan that points to it, so for this many seconds it does not count as unreferenced."""
 
@@ -29,9 +28,14 @@ class Limits(Struct, frozen=True):
     max_age: float
 
     @property
+    def target(self) -> float:
+        """How full a collection leaves the store: enough room that the next is not soon, yet little to remove."""
+        return self.max_bytes - min(self.max_bytes / 10, 32e6)
+
+    @property
     def largest_write(self) -> int:
         """The most content that can be promised room at once."""
-        return int(self.max_bytes * _REFILL * (1 - sum(_SHARES.values())))
+        return int(self.target * (1 - sum(_SHARES.values())))
 
 
 def book(db: Session, limits: Limits, added: int, now: float) -> bool:
@@ -43,12 +47,11 @@ def book(db: Session, limits: Limits, added: int, now: float) -> bool:
 
 def collect(db: Session, limits: Limits, now: float, spare: Sequence[str] = ()) -> Removed:
     """Remove what has expired, then, if the store is nearly full, what was used longest ago, but for `spare`."""
-    db.exclude_writers()
     db.drop_strays()
     db.change("DELETE FROM claims WHERE until < ?", now)
     removed = _remove(db, _select(db, "touched < ?", now - limits.max_age))
     sizes = {table: int(db.rows(f"SELECT COALESCE(SUM(size), 0) FROM {table}")[0][0]) for table in _KEYS}
-    evicted = _remove(db, _over_cap(db, sizes, limits.max_bytes * _REFILL, now, set(spare)))
+    evicted = _remove(db, _over_cap(db, sizes, limits.target, now, set(spare)))
     db.change("UPDATE totals SET used = ?, collected = ?", sum(sizes.values()) - evicted.bytes, now)
     return Removed(
         removed.pieces + evicted.pieces,
@@ -59,7 +62,6 @@ def collect(db: Session, limits: Limits, now: float, spare: Sequence[str] = ()) 
 
 
 def erase(db: Session, scope: bytes) -> Removed:
-    db.exclude_writers()
     db.drop_strays()
     removed = _remove(db, _select(db, "scope = ?", scope))
     db.change("UPDATE totals SET used = used - ?", removed.bytes)

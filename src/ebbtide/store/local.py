@@ -1,6 +1,7 @@
 """The local store: an SQLite index beside plain text files that an agent can grep."""
 
 import logging
+import operator
 import os
 import sqlite3
 import sys
@@ -13,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ebbtide.errors import StoreError
-from ebbtide.store.backend import SCHEMA, Mode, Session
+from ebbtide.store.backend import READS, SCHEMA, Mode, Session
 from ebbtide.store.folder import Folder
 
 log = logging.getLogger("ebbtide")
@@ -39,9 +40,6 @@ class LocalSession:
 
     def change_each(self, statement: str, rows: Sequence[Sequence[object]]) -> None:
         self._connection.executemany(statement, rows)
-
-    def exclude_writers(self) -> None:
-        """SQLite has one writer at a time."""
 
     def read_texts(self, refs: Sequence[str]) -> dict[str, bytes]:
         return {ref: data for ref in refs if (data := self._files.read(ref)) is not None}
@@ -71,6 +69,7 @@ class LocalBackend:
         self._connection: sqlite3.Connection | None = None
         self._disconnect: weakref.finalize[..., LocalBackend] | None = None
         self._inode: int | None = None
+        self._sizes: list[int] = []
         _backends.add(self)
 
     @property
@@ -106,7 +105,7 @@ class LocalBackend:
                     with suppress(OSError):
                         self._discard_index()
                 cause = getattr(error, "strerror", None) or error
-                verb = "read" if mode == "read" else "written"
+                verb = "read" if mode in READS else "written"
                 raise StoreError(f"The store at {self._files.root} cannot be {verb}: {cause}.") from error
 
     def shrink(self) -> None:
@@ -124,23 +123,34 @@ class LocalBackend:
         try:
             connection = self._open(mode)
         except (OSError, sqlite3.OperationalError):
-            if mode != "read" or not os.path.exists(self._files.index):
+            if mode not in READS or not os.path.exists(self._files.index):
                 raise
             # On a read-only or full disk SQLite cannot make its working files, but the index can still be read.
             with closing(_connect(self._files.index, "immutable=1")) as connection:
                 yield connection
             return
-        if mode == "read":
+        if mode in READS:
             yield connection
         else:
             with _transaction(connection):
                 yield connection
+            self._sizes = self._measure()
+
+    def _measure(self) -> list[int]:
+        return [_identify(self._files.index + suffix)[1] for suffix in ("", "-wal")]
+
+    def _check_shrinkage(self, connection: sqlite3.Connection) -> None:
+        """After a truncation SQLite would go on writing from its cache, to be lost later. Make it read the files."""
+        before, self._sizes = self._sizes, self._measure()
+        if any(map(operator.lt, self._sizes, before)):
+            connection.executescript("PRAGMA shrink_memory; PRAGMA wal_checkpoint(PASSIVE)")
 
     def _open(self, mode: Mode) -> sqlite3.Connection:
         inode, size = _identify(self._files.index)
         if self._connection and inode == self._inode:
             if size:
                 _regrow_shared_memory(self._files.index)
+                self._check_shrinkage(self._connection)
                 return self._connection
             self._discard_index()
         self.close()
@@ -159,7 +169,7 @@ class LocalBackend:
         files = self._files
         marked = files.read_marker()
         files.create()
-        with _creating, suppress(FileExistsError):
+        with suppress(FileExistsError):
             os.close(os.open(files.index, os.O_CREAT | os.O_EXCL, 0o600))
         self._inode, _ = _identify(files.index)
         connection = _connect(files.index, "mode=rw")
@@ -175,7 +185,7 @@ class LocalBackend:
                         files.write_marker()
                 files.advance_generation()
         except BaseException:
-            _close(connection, files.index)
+            connection.close()
             raise
         self._connection = connection
         self._disconnect = weakref.finalize(self, _close, connection, files.index)
@@ -235,7 +245,7 @@ def _identify(path: str) -> tuple[int | None, int]:
 
 
 def _regrow_shared_memory(index: str) -> None:
-    """SQLite maps this file, so if it was truncated the next query would kill the process. Zeros are rebuilt."""
+    """An open connection has this file mapped, so if it was truncated the next query would kill the process."""
     with suppress(OSError):
         if os.stat(f"{index}-shm").st_size < _SHARED_MEMORY_BYTES:
             os.truncate(f"{index}-shm", _SHARED_MEMORY_BYTES)
@@ -245,7 +255,6 @@ def _is_damage(error: Exception) -> bool:
     return getattr(error, "sqlite_errorname", None) in _DAMAGE
 
 
-_creating = threading.Lock()
 _backends: "weakref.WeakSet[LocalBackend]" = weakref.WeakSet()
 _held_for_fork: list[LocalBackend] = []
 

@@ -14,6 +14,7 @@ from ebbtide.errors import RecallError, StoreError
 from ebbtide.store import housekeeping
 from ebbtide.store.backend import Backend, Session, batches, decode, encode
 from ebbtide.store.base import CallRow, Hit, PlanRow, Removed, StateRow
+from ebbtide.store.cache import TextCache
 from ebbtide.store.housekeeping import ROW_BYTES, Limits
 
 log = logging.getLogger("ebbtide")
@@ -27,6 +28,7 @@ class SqlStore:
         self._backend = backend
         self._limits = limits
         self._clock = clock
+        self._searched = TextCache()
         self._token = secrets.token_hex(8)
 
     @property
@@ -70,7 +72,16 @@ class SqlStore:
         raise RecallError(f"Nothing is stored under {ref[:40]!r}: the ref is wrong, or its content has expired.")
 
     def search(self, scope: str | None, refs: Sequence[str], query: str, limit: int) -> list[Hit]:
-        raise StoreError("Search is not available yet.")
+        from ebbtide.store.search import search
+
+        with self._backend.session("read") as db:
+            checksums = _checksums(db, scope, list(filter(_is_ref, refs)))
+            texts = self._searched.find(checksums)
+            texts |= _intact(db, {ref: checksum for ref, checksum in checksums.items() if ref not in texts})
+        for ref in checksums.keys() - texts.keys():
+            log.warning("The stored text of %s is damaged or was deleted, and is left out of the search.", ref)
+        self._searched.keep(texts, checksums)
+        return search({ref: texts[ref] for ref in refs if ref in texts}, query, limit)
 
     def file_plan(self, row: PlanRow, refs: Collection[str]) -> PlanRow:
         now, listed = self._clock(), " ".join(refs)
@@ -160,17 +171,17 @@ class SqlStore:
             conversation=None if conversation is None else encode(conversation),
         )
         select = f"SELECT scope, conversation, time, body FROM calls WHERE {condition} AND time >= ? ORDER BY time, id"
-        with self._backend.session("read") as db:
+        with self._backend.session("export") as db:
             rows = db.rows(select, *values, since)
         return [CallRow(decode(row[0]), decode(row[1]), row[2], row[3]) for row in rows]
 
     def collect(self, spare: Sequence[str] = ()) -> Removed:
-        with self._backend.session("write") as db:
+        with self._backend.session("clean") as db:
             removed = housekeeping.collect(db, self._limits, self._clock(), spare)
         return self._after(removed)
 
     def erase(self, scope: str) -> Removed:
-        with self._backend.session("write") as db:
+        with self._backend.session("clean") as db:
             removed = housekeeping.erase(db, encode(scope))
         return self._after(removed)
 
@@ -185,6 +196,7 @@ class SqlStore:
         if removed.plans:
             self._backend.advance_generation()
         if removed.bytes:
+            self._searched.clear()
             self._backend.shrink()
         return removed
 
