@@ -16,7 +16,7 @@ from typing import NamedTuple
 import stringzilla
 
 from ebbtide.store import query
-from ebbtide.store.backend import decode, encode
+from ebbtide.store.backend import boundary, decode, encode
 from ebbtide.store.base import Hit
 
 _REACH = 200
@@ -131,7 +131,7 @@ def _varied(passages: list[_Passage], limit: int) -> Iterator[_Passage]:
 def _hit(ref: str, data: bytes, passage: _Passage) -> Hit:
     """The passage in whole lines, except where a line is longer than it."""
     start, end = _unfolded(data, passage.start), _unfolded(data, passage.end)
-    low, high = _boundary(data, max(0, start - _REACH)), _boundary(data, min(len(data), end + _REACH))
+    low, high = boundary(data, max(0, start - _REACH)), boundary(data, min(len(data), end + _REACH))
     if low and (newline := data.find(b"\n", low - 1, start)) >= 0:
         low = newline + 1
     if (high < len(data) or data.endswith(b"\n")) and (newline := data.rfind(b"\n", end, high + 1)) >= 0:
@@ -144,15 +144,8 @@ def _unfolded(data: bytes, offset: int) -> int:
     """Where an offset into the folded text lies in the original. A few letters change length when folded."""
 
     def folded_length(end: int) -> int:
-        return len(query.fold(memoryview(data)[: _boundary(data, end)]))
+        return len(query.fold(memoryview(data)[: boundary(data, end)]))
 
     if offset <= len(data) and folded_length(offset) == offset:
         return offset
     return bisect_left(range(len(data)), offset, key=folded_length)
-
-
-def _boundary(data: bytes, offset: int) -> int:
-    """The start of the character at this offset."""
-    while 0 < offset < len(data) and data[offset] & 0xC0 == 0x80:
-        offset -= 1
-    return offset
