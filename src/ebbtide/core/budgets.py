@@ -1,0 +1,57 @@
+"""A policy's thresholds, scaled to one window."""
+
+from math import sqrt
+
+from msgspec import Struct
+
+from ebbtide.policy import Policy
+
+FULL_MARGINS_FROM = 128_000
+
+
+class Budgets(Struct, frozen=True, kw_only=True):
+    """`limit`, `ceiling` and `usable` count the whole prompt, in tokens. The rest are weights, or characters."""
+
+    window: int
+    usable: int
+    """The window less the reserve for output."""
+    limit: int
+    ceiling: int
+    room: float
+    """What the messages may weigh at the limit."""
+    tail: float
+    carry: float
+    words: float
+    spill_chars: int
+    batch_chars: int
+    preview_chars: int
+
+
+def budgets(
+    policy: Policy, *, window: int, fixed: float, density: float, max_output: int, counted_output: int, widened: float
+) -> Budgets:
+    """`fixed` is the weight of the system prompt and tools; `counted_output` is output that the server sets aside."""
+    free = max(0.0, window - fixed * density)
+    scale = min(1.0, max(0.0, free - counted_output) / FULL_MARGINS_FROM)
+    reserve = max(counted_output, min(policy.output_reserve, max_output or policy.output_reserve) * scale)
+    usable = window - reserve
+    limit = usable - policy.limit_margin * scale
+    room = max(0.0, limit / density - fixed)
+    # What is worth carrying grows far more slowly than the window does.
+    reach = sqrt(room)
+    tail = 70 * reach if policy.tail_tokens is None else policy.tail_tokens / density
+    carry = 32 * reach if policy.carry_tokens is None else policy.carry_tokens / density
+    spill_chars = min(policy.spill_chars, max(400, int(room * 0.8)))
+    return Budgets(
+        window=window,
+        usable=int(usable),
+        limit=int(limit),
+        ceiling=int(max(limit, usable - policy.block_margin * scale)),
+        room=room,
+        tail=min(tail, room * 0.3),
+        carry=min(carry + widened, room * 0.3),
+        words=min(policy.words_tokens / density, room * 0.15),
+        spill_chars=spill_chars,
+        batch_chars=min(policy.spill_batch_chars, max(800, int(room * 1.6))),
+        preview_chars=min(policy.preview_chars, spill_chars // 2),
+    )

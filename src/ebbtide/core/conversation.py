@@ -1,0 +1,168 @@
+"""A conversation as the core sees it, whatever its wire format."""
+
+import json
+from collections.abc import Iterator, Mapping
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from ebbtide.core import identity
+from ebbtide.core.estimate import weigh
+
+Role = Literal["user", "assistant", "system"]
+Address = tuple[int, int]
+"""A message's index in the history, and a part's index in that message."""
+
+TEXT_FRAME, CALL_FRAME, RESULT_FRAME = 4, 20, 12
+"""Tokens that a provider spends around each kind of part."""
+
+
+class Part(Struct, frozen=True, gc=False):
+    """One block of a message. `weight` is its estimated size in tokens, before the meter's correction."""
+
+    kind: Literal["text", "call", "result", "thinking", "attachment"]
+    weight: float
+    text: str = ""
+    id: str = ""
+    tool: str = ""
+    arguments: Mapping[str, Any] = {}
+    failed: bool = False
+    fixed: bool = False
+    """The provider owns its form: it may leave with its round, but is never edited."""
+    attached: Any = None
+    """What is not text (images, files, unknown blocks), as plain JSON."""
+    media: int = 0
+    media_bytes: int = 0
+
+
+class Message(Struct, frozen=True, gc=False):
+    """Tool results have the role `user`."""
+
+    role: Role
+    parts: tuple[Part, ...]
+    lasting: Literal["", "state", "checkpoint"] = ""
+    """Protocol state outlives a fold. So does the newest checkpoint: a provider's own compaction of all before it."""
+    markers: tuple[Any, ...] = ()
+    """Its cache markers, which are no part of its identity."""
+
+    def digest(self) -> bytes:
+        return identity.digest(
+            [self.role, *[(p.kind, p.id, p.tool, p.text, p.arguments, p.failed, p.attached) for p in self.parts]]
+        )
+
+
+def text_part(text: str) -> Part:
+    return Part("text", weigh(text) + TEXT_FRAME, text)
+
+
+def call_part(id: str, tool: str, arguments: Mapping[str, Any], fixed: bool = False) -> Part:
+    written = " ".join([tool, *arguments, *map(as_text, arguments.values())])
+    return Part("call", weigh(written) + CALL_FRAME, "", id, tool, arguments, False, fixed)
+
+
+def result_part(id: str, text: str, failed: bool = False) -> Part:
+    return Part("result", weigh(text) + RESULT_FRAME, text, id, failed=failed)
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+
+
+class Envelope(Struct, frozen=True, kw_only=True):
+    """What the core needs to know of a request apart from its messages."""
+
+    model: str
+    weight: float
+    """Of the system prompt and tools."""
+    digest: bytes
+    tools: Mapping[str, str] = {}
+    """Descriptions by name."""
+    max_output: int = 0
+    cache_seconds: float | None = None
+    """The cache lifetime that the request asks for, if it does."""
+    needs_markers: bool = False
+    """The provider caches only where the request says so."""
+    marker: Any = None
+    """A marker that applies to the end of the request."""
+    marker_slots: int = 0
+    """How many markers the messages may hold."""
+    binds_thinking: bool = False
+    """A rewrite invalidates later thinking, and the provider will not drop it by itself."""
+    thinking_opens_turn: bool = False
+    max_media: int = 1_500
+    max_bytes: int = 500_000_000
+
+
+class History:
+    """An append-only list of messages, with its hash chain, its rounds and its call-result pairs."""
+
+    __slots__ = ("_open", "calls", "keys", "lasting", "marked", "media_bytes", "messages", "rounds", "sums")
+
+    def __init__(self, scope: str) -> None:
+        self.messages: list[Message] = []
+        self.keys = [identity.root(scope)]
+        """keys[n] identifies the first n messages."""
+        self.sums = [0.0]
+        """sums[n] is the weight of the first n messages."""
+        self.rounds: list[int] = []
+        """Where a cut may fall: before a reply, with no call and its result on either side."""
+        self.calls: dict[Address, tuple[int, Part]] = {}
+        """For each result, the index of the message that called, and the call."""
+        self.lasting: list[int] = []
+        self.marked: dict[int, tuple[Any, ...]] = {}
+        self.media_bytes = 0
+        self._open: dict[str, tuple[int, Part]] = {}
+
+    def __len__(self) -> int:
+        return len(self.messages)
+
+    def append(self, message: Message, digest: bytes) -> None:
+        index, weight = len(self.messages), 0.0
+        if message.role == "assistant" and index and self.messages[-1].role != "assistant":
+            if not (self._open and any(call.fixed for _, call in self._open.values())):
+                self.rounds.append(index)
+        elif self._open and message.role == "user" and all(part.kind == "text" for part in message.parts):
+            self._open = {id: open for id, open in self._open.items() if not open[1].fixed}
+        for position, part in enumerate(message.parts):
+            weight += part.weight
+            self.media_bytes += part.media_bytes
+            if part.kind == "call":
+                self._open[part.id] = index, part
+            elif part.kind == "result" and (call := self._open.pop(part.id, None)):
+                self.calls[index, position] = call
+                while self.rounds and self.rounds[-1] > call[0]:
+                    self.rounds.pop()
+        if message.lasting:
+            self.lasting.append(index)
+        if message.markers:
+            self.marked[index] = message.markers
+        self.messages.append(message)
+        self.keys.append(identity.link(self.keys[-1], digest))
+        self.sums.append(self.sums[-1] + weight)
+
+    def remark(self, index: int, markers: tuple[Any, ...]) -> None:
+        """Note that the host has moved its cache markers."""
+        if markers:
+            self.marked[index] = markers
+        else:
+            self.marked.pop(index, None)
+
+    def parts(self, start: int, end: int | None = None) -> Iterator[tuple[Address, Part]]:
+        for index, message in enumerate(self.messages[start:end], start):
+            for position, part in enumerate(message.parts):
+                yield (index, position), part
+
+    def call_for(self, address: Address) -> Part | None:
+        call = self.calls.get(address)
+        return call[1] if call else None
+
+    def unsent(self) -> int:
+        """Where the newest input begins: no model has seen the messages from here on."""
+        index = len(self.messages)
+        while index and self.messages[index - 1].role != "assistant":
+            index -= 1
+        return index
+
+    def mid_turn(self) -> bool:
+        """Whether the model is in a tool loop, and not answering a person."""
+        return any(part.kind == "result" for _, part in self.parts(self.unsent()))

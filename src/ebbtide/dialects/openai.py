@@ -1,0 +1,84 @@
+"""What OpenAI's two formats share."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import msgspec
+
+from ebbtide.core.conversation import Part, text_part
+from ebbtide.core.events import Usage
+from ebbtide.dialects import media
+from ebbtide.dialects.base import Dialect, is_text, string
+from ebbtide.dialects.plain import Json, count, field
+
+MARKER = "prompt_cache_breakpoint"
+SYSTEM_ROLES = ("system", "developer")
+_LIFETIMES = {"30m": 1_800, "12h": 43_200, "24h": 86_400}
+
+
+class _Role(msgspec.Struct):
+    role: Any = None
+
+
+class OpenAIDialect(Dialect):
+    routing_keys = ("model", "store", "user", "safety_identifier")
+    text_type: ClassVar[str]
+    usage_names: ClassVar[tuple[str, str]]
+
+    def is_system(self, message: Any) -> bool:
+        if isinstance(message, msgspec.Raw):
+            try:
+                message = msgspec.json.decode(message, type=_Role)
+            except msgspec.DecodeError:
+                return False
+        return field(message, "role") in SYSTEM_ROLES
+
+    def blocks(self, content: Any) -> list[Json]:
+        return [{"type": self.text_type, "text": content}] if isinstance(content, str) else content or []
+
+    def content_parts(self, content: Any) -> list[Part]:
+        if isinstance(content, str):
+            return [text_part(content)] if content else []
+        return [text_part(block["text"]) if is_text(block) else media.attachment(block) for block in content or ()]
+
+    def markers(self, content: Any) -> tuple[Any, ...]:
+        """Gateways to Claude take Anthropic's markers in this format too."""
+        if not isinstance(content, list):
+            return ()
+        return tuple({key: block[key]} for block in content for key in (MARKER, "cache_control") if block.get(key))
+
+    def replaced(self, content: Any, texts: dict[int, str]) -> Any:
+        if isinstance(content, str):
+            return texts.get(0, content)
+        return [self._text(block, texts[n]) if n in texts else block for n, block in enumerate(content)]
+
+    def replaced_output(self, content: Any, text: str) -> Any:
+        markers = self.markers(content)
+        return [{"type": self.text_type, "text": text, **markers[-1]}] if markers else text
+
+    def _text(self, block: Json, text: str) -> Json:
+        kept = block if is_text(block) else next(iter(self.markers([block])), {})
+        return {"type": self.text_type, **kept, "text": text}
+
+    def say(self, blocks: Sequence[tuple[str, Any]], attached: Sequence[Any] = ()) -> Json:
+        if not any(marker for _, marker in blocks):  # a string is what every compatible server takes
+            return {"role": "user", "content": "\n\n".join(text for text, _ in blocks)}
+        return {"role": "user", "content": [{"type": self.text_type, "text": t, **(m or {})} for t, m in blocks]}
+
+    @staticmethod
+    def lifetime(fields: Json) -> float | None:
+        asked = field(fields.get("prompt_cache_options"), "ttl") or fields.get("prompt_cache_retention")
+        return _LIFETIMES.get(string(asked))
+
+    def usage(self, response: Any) -> Usage | None:
+        usage, (input, output) = field(response, "usage"), self.usage_names
+        if usage is None or not (prompt := count(usage, f"{input}_tokens")):
+            return None
+        details = field(usage, f"{input}_tokens_details")
+        return Usage(
+            prompt,
+            count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
+            count(details, "cache_write_tokens"),
+            count(usage, f"{output}_tokens"),
+            count(field(usage, f"{output}_tokens_details"), "reasoning_tokens"),
+        )

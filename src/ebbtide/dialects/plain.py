@@ -1,0 +1,80 @@
+"""Whatever a caller's request holds (dicts, SDK objects, undecoded JSON) as plain JSON."""
+
+import json
+from base64 import b64encode
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import msgspec
+
+from ebbtide.errors import InvalidRequestError, LimitError
+
+MAX_DEPTH = 128
+ATOMS = frozenset({str, int, float, bool, type(None)})
+
+Json = dict[str, Any]
+
+
+def too_deep() -> LimitError:
+    return LimitError(f"a message is nested more than {MAX_DEPTH} levels deep")
+
+
+def plain(value: Any, depth: int = 0) -> Any:
+    """A copy made of dicts, lists and atoms."""
+    if type(value) in ATOMS:
+        return value
+    if depth > MAX_DEPTH:
+        raise too_deep()
+    if isinstance(value, dict | Mapping):
+        return {str(key): item if type(item) in ATOMS else plain(item, depth + 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [item if type(item) in ATOMS else plain(item, depth + 1) for item in value]
+    if isinstance(value, msgspec.Raw):
+        return plain(decode(bytes(value)), depth)
+    if hasattr(value, "model_dump"):
+        excluded = getattr(value, "__api_exclude__", None)
+        return plain(value.model_dump(by_alias=True, exclude_unset=True, exclude=excluded, warnings=False), depth)
+    if isinstance(value, bytes):
+        return b64encode(value).decode()
+    if isinstance(value, Iterator) and not hasattr(value, "read"):
+        raise InvalidRequestError("a request holds an iterator, which can be read only once: pass a list")
+    if not value:  # an SDK's mark for an argument that was not given
+        return None
+    return plain(msgspec.to_builtins(value, enc_hook=_name), depth + 1)
+
+
+def _name(value: Any) -> Any:
+    for atom in str, int, float:
+        if isinstance(value, atom):
+            return atom.__str__(value) if atom is str else atom(value)
+    return getattr(value, "__name__", None) or str(value)
+
+
+def decode(text: str | bytes) -> Any:
+    try:
+        try:
+            return msgspec.json.decode(text)
+        except (msgspec.DecodeError, UnicodeError):  # msgspec refuses lone surrogates, which real clients send
+            return json.loads(text)
+    except RecursionError:
+        raise too_deep() from None
+
+
+def field(value: Any, name: str) -> Any:
+    """One field of a dict or of an SDK's object."""
+    return value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+
+
+def count(value: Any, name: str) -> int:
+    number = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
+    return number if type(number) is int and number > 0 else 0
+
+
+def essence(value: Any) -> Any:
+    """Plain JSON without what is no part of its identity."""
+    if isinstance(value, dict):
+        return {key: essence(item) for key, item in value.items() if item is not None and key not in _MARKERS}
+    return [essence(item) for item in value] if isinstance(value, list) else value
+
+
+_MARKERS = ("cache_control", "prompt_cache_breakpoint")

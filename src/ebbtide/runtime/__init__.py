@@ -1,0 +1,1 @@
+"""Runs the pure core against real requests, a store and a model."""
