@@ -77,14 +77,11 @@ def recall_page(
 
 
 def search(store: Store, scope: str | None, handle: str, query: str, limit: int = 5) -> list[Hit]:
-    """The best passages of all that had left the view when this handle was printed."""
-    return store.search(scope, [piece.ref for piece in plan_of(store, scope, handle).pieces], query, limit)
-
-
-def plan_of(store: Store, scope: str | None, handle: str) -> Plan:
-    if (row := store.plan(scope, handle)) is None:
-        raise RecallError(f"No conversation has the handle {handle[:40]!r}: it is wrong, or has expired.")
-    return Plan.decode(row.body)
+    """The best passages of all that had left the view when this handle was printed, or of the one text of a ref."""
+    if row := store.plan(scope, handle):
+        return store.search(scope, [piece.ref for piece in Plan.decode(row.body).pieces], query, limit)
+    store.get(scope, handle)
+    return store.search(scope, [handle], query, limit)
 
 
 def parse_lines(text: str) -> Lines:
