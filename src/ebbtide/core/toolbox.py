@@ -11,7 +11,7 @@ _NAMES: dict[ToolKind, str] = {
     "write": "write write_file writefile create_file write_to_file",
     "edit": "edit multiedit edit_file str_replace replace replace_in_file search_replace notebookedit",
     "patch": "apply_patch patch",
-    "shell": "bash shell sh exec_command execute execute_bash execute_command run_command run_shell_command "
+    "shell": "bash shell sh exec exec_command execute execute_bash execute_command run_command run_shell_command "
     "run_terminal_cmd terminal local_shell shell_command powershell write_stdin bashoutput",
     "grep": "grep rg grep_search search_files search_file_content codebase_search",
     "glob": "glob ls list list_dir list_directory list_files find find_files file_search",
@@ -32,7 +32,7 @@ REPEATABLE = frozenset({"read", "write", "edit", "patch", "shell", "grep", "glob
 OWN_TOOLS = ("recall", "search", "snip", "compact")
 
 PATH = ("file_path", "path", "filePath", "filename", "file", "target_file", "absolute_path", "notebook_path")
-COMMAND = ("command", "cmd", "commands", "script")
+COMMAND = ("command", "cmd", "commands", "script", "input")
 
 
 class Toolbox:

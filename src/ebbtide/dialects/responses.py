@@ -53,10 +53,10 @@ class Responses(OpenAIDialect):
         return any(field(plain(item), "type") == "compaction_trigger" for item in self.split(request)[1][-1:])
 
     def envelope(self, fields: Json, lead: list[Any]) -> Envelope:
-        tools = fields.get("tools") or []
-        named = {string(tool.get("name") or tool.get("type")): string(tool.get("description")) for tool in tools}
-        for space in tools:
-            named |= {string(tool.get("name")): string(tool.get("description")) for tool in space.get("tools") or ()}
+        # Codex declares its tools in an `additional_tools` item at the start of the input.
+        tools = [tool for holder in (fields, *lead) for tool in holder.get("tools") or ()]
+        members = [member for tool in tools for member in tool.get("tools") or (tool,)]
+        named = {string(tool.get("name") or tool.get("type")): string(tool.get("description")) for tool in members}
         return Envelope(
             model=string(fields.get("model")),
             **fixed_part([fields.get("instructions"), *(self.blocks(m.get("content")) for m in lead)], tools),
