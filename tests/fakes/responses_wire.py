@@ -48,6 +48,11 @@ def read(request, prompt, headers):
                 read_call(prompt, item["call_id"], item)
             case "function_call_output" | "custom_tool_call_output":
                 read_content(prompt, "tool", item["output"], "input_text", item["call_id"])
+            case "shell_call":
+                prompt.add("assistant", "call", "\n".join(item["action"]["commands"]), identity=item["call_id"])
+            case "shell_call_output":
+                text = "\n".join(run["stdout"] + run["stderr"] for run in item["output"])
+                prompt.add("tool", "result", text, identity=item["call_id"])
             case "reasoning":
                 prompt.add("assistant", "thinking", "".join(p["text"] for p in item["summary"]), identity=item["id"])
             case kind:
