@@ -7,12 +7,19 @@ from typing import Any
 
 from msgspec import structs
 
+from ebbtide.core.meter import Meter
 from ebbtide.core.prices import Model, Prices
 
 _INPUT_LIMITS = {400_000: 272_000, 1_050_000: 922_000}
 """OpenAI's published windows include the output."""
 _MAX_OUTPUT = ((r"claude-3-[57]", 8_192), (r"claude-3", 4_096), (r"gpt-4o", 16_384), (r"gpt-4(?:-|$)|gpt-3", 4_096))
 _COUNTS_OUTPUT = r"deepseek|claude-3|claude-\w+-4(?:-[01])?(?:-\d{8})?$"
+_RATIOS = ((r"claude-[a-z]+-(?:4[-.][7-9]\b|[5-9]\b)|claude-(?:fable|mythos)", 1.3), (r"\bgpt-[4-9]|\bo[134]\b", 0.8))
+"""Tokens for each unit of weight, until usage says better."""
+_FORGETS_THINKING = (
+    r"claude-3|claude-(?:opus-4(?:[-.][01])?|(?:sonnet|haiku)-4(?:[-.][05])?)(?![-.]?\d\b)"
+    r"|\bgpt-5(?:\.[0-5])?(?![.\d])|\bo[134]\b"
+)
 LONG_CACHE_WRITE = 2.5
 """For OpenAI's 12-hour cache, which the catalogue does not price."""
 
@@ -33,6 +40,12 @@ def lookup(name: str, cache_seconds: float | None = None, cached: bool = True) -
         counts_output=provider == "openrouter" or bool(re.search(_COUNTS_OUTPUT, name)),
         prices=prices if cached else structs.replace(prices, read=1.0, write=1.0),
     )
+
+
+def meter(name: str) -> Meter:
+    """How to count for a model that has reported nothing yet."""
+    ratio = next((ratio for pattern, ratio in _RATIOS if re.search(pattern, name)), 1.0)
+    return Meter.starting(ratio, forgets=bool(re.search(_FORGETS_THINKING, name)))
 
 
 def _entry(name: str) -> tuple[str, Any] | None:
