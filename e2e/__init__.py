@@ -1,0 +1,1 @@
+"""Real agents and a real model server, run through the proxy."""

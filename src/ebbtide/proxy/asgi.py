@@ -1,0 +1,83 @@
+"""The client's side of an exchange. Plain ASGI: a framework's request objects would cost more than the compaction."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+
+from starlette.types import Receive, Scope, Send
+
+Headers = Iterable[tuple[bytes, bytes]]
+
+
+class Refusal(Exception):
+    """An answer that the proxy gives by itself."""
+
+    def __init__(self, status: int, message: str, code: str | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+        self.message = message
+        self.code = code
+
+
+@dataclass(slots=True)
+class Incoming:
+    method: str
+    path: str
+    """As sent, with its escapes."""
+    query: str
+    headers: dict[str, str]
+    receive: Receive
+
+    @classmethod
+    def of(cls, scope: Scope, receive: Receive) -> "Incoming":
+        headers: dict[str, str] = {}
+        for raw_name, raw_value in scope["headers"]:
+            name, value = raw_name.decode("latin-1"), raw_value.decode(errors="replace")
+            headers[name] = f"{headers[name]}, {value}" if name in headers else value
+        path, query = scope["raw_path"].decode("latin-1"), scope["query_string"].decode("latin-1")
+        return cls(scope["method"], path, query, headers, receive)
+
+    @asynccontextmanager
+    async def while_connected(self, out: "Outgoing") -> AsyncIterator[None]:
+        """Cancel the block, quietly, if the client hangs up before it has its answer. The body must have been read."""
+
+        async def watch() -> None:
+            await self.receive()
+            if not out.finished:
+                connected.reschedule(0)
+
+        try:
+            async with asyncio.timeout(None) as connected:
+                watcher = asyncio.create_task(watch())
+                try:
+                    yield
+                finally:
+                    watcher.cancel()
+        except TimeoutError:
+            if not connected.expired():
+                raise
+
+
+class Outgoing:
+    """The response. Once it has a status, nothing can change that."""
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self.status: int | None = None
+        self.finished = False
+
+    async def start(self, status: int, headers: Headers) -> None:
+        self.status = status
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+    async def write(self, data: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": data, "more_body": True})
+
+    async def finish(self, data: bytes = b"") -> None:
+        self.finished = True
+        await self._send({"type": "http.response.body", "body": data})
+
+    async def whole(self, status: int, headers: Headers, data: bytes) -> None:
+        await self.start(status, [*headers, (b"content-length", b"%d" % len(data))])
+        await self.finish(data)

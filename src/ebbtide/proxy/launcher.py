@@ -1,0 +1,101 @@
+"""What `ebbtide run` does: a proxy that lasts as long as one client."""
+
+import logging
+import os
+import secrets
+import shutil
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from ebbtide.compactor import Compactor
+from ebbtide.errors import EbbtideError
+from ebbtide.proxy import child, clients, server
+from ebbtide.proxy.app import Proxy
+from ebbtide.proxy.clients.base import Invocation
+from ebbtide.proxy.config import Config
+from ebbtide.runtime.view import View
+
+OWN_SCOPE = ""
+"""Whoever runs the client is one tenant, whichever keys and accounts they use."""
+_WARNINGS_KEPT = 5
+
+
+@dataclass
+class Run:
+    """What there is to tell once the client has given the terminal back."""
+
+    status: int = 0
+    started: float = field(default_factory=time.time)
+    conversations: set[str] = field(default_factory=set)
+    outgrown: bool = False
+    """Whether some conversation has grown past what its window would hold without us."""
+    way_on: str = ""
+    warnings: list[str] = field(default_factory=list)
+
+    def note(self, view: View) -> None:
+        if view.ticket and view.ticket.track.running:
+            self.conversations.add(view.ticket.track.running.conversation)
+            self.outgrown = self.outgrown or (view.changed and view.full_tokens > view.limit)
+
+
+class _Keeper(logging.Handler):
+    def __init__(self, kept: list[str]) -> None:
+        super().__init__(logging.WARNING)
+        self._kept = kept
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if len(self._kept) < _WARNINGS_KEPT and (message := record.getMessage()) not in self._kept:
+            self._kept.append(message)
+
+
+@contextmanager
+def _logging_into(kept: list[str]) -> Iterator[None]:
+    """A line on the terminal would tear the client's screen."""
+    keeper = _Keeper(kept)
+    logging.getLogger().addHandler(keeper)
+    try:
+        yield
+    finally:
+        logging.getLogger().removeHandler(keeper)
+
+
+def run(command: Sequence[str], compactor: Compactor, upstream: str | None, shadow: bool) -> Run:
+    program, *arguments = command
+    if not shutil.which(program):
+        raise EbbtideError(f"Cannot run {program!r}: no such program.")
+    token, result = secrets.token_hex(16), Run()
+    with (
+        tempfile.TemporaryDirectory(prefix="ebbtide-") as scratch,
+        server.listen("127.0.0.1", 0) as listener,
+        _logging_into(result.warnings),
+    ):
+        invocation = Invocation(
+            program=program,
+            arguments=arguments,
+            env=os.environ,
+            home=Path.home(),
+            cwd=Path.cwd(),
+            scratch=Path(scratch),
+            proxy=server.url_of(listener),
+            token=token,
+            pieces=None if shadow else compactor.store.folder,
+            upstream=upstream,
+            shadow=shadow,
+        )
+        launch = clients.launch(invocation)
+        # Some clients carry the token in their arguments, where other users can read it, so it opens no page.
+        config = Config(
+            launch.router, tokens={token: OWN_SCOPE}, tenant_pages=False, shadow=shadow, windows=launch.windows
+        )
+        with server.in_background(Proxy(config, compactor, result.note), listener):
+            result.status = child.run([program, *launch.arguments], {**os.environ, **launch.env})
+    result.way_on = launch.way_on
+    return result
+
+
+def saving(run: Run, compactor: Compactor) -> str:
+    return f"{len(run.conversations)} conversations"

@@ -1,0 +1,67 @@
+"""Runs the proxy under uvicorn."""
+
+import logging
+import socket
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from ebbtide.errors import EbbtideError
+
+_DRAIN_SECONDS = 25
+# Longer than clients and load balancers keep an idle connection, so that it is never closed under a request.
+_IDLE_SECONDS = 620
+
+
+def listen(host: str, port: int) -> socket.socket:
+    try:
+        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise EbbtideError(f"Cannot listen on {host}, port {port}: {error.strerror}") from error
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def _is_news(record: logging.LogRecord) -> bool:
+    """We leave a response unfinished to pass on a broken stream, and we decline upgrades, both on purpose."""
+    return not any(words in str(record.msg) for words in ("ASGI callable returned without", "upgrade", "WebSocket"))
+
+
+def server(app: ASGIApp, drain_seconds: int = _DRAIN_SECONDS) -> uvicorn.Server:
+    logging.getLogger("uvicorn.error").addFilter(_is_news)
+    config = uvicorn.Config(
+        app,
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        log_level="warning",
+        access_log=False,  # paths and queries may hold credentials
+        server_header=False,
+        date_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=_IDLE_SECONDS,
+        timeout_graceful_shutdown=drain_seconds,
+    )
+    return uvicorn.Server(config)
+
+
+@contextmanager
+def in_background(app: ASGIApp, listener: socket.socket) -> Iterator[str]:
+    """Serve from a thread. Connections wait in the listener's queue until it is ready."""
+    running = server(app, drain_seconds=1)
+    thread = threading.Thread(target=running.run, args=([listener],), name="ebbtide-proxy", daemon=True)
+    url = url_of(listener)
+    thread.start()
+    try:
+        yield url
+    finally:
+        while not running.started and thread.is_alive():
+            thread.join(0.01)
+        running.should_exit = True
+        thread.join()
