@@ -17,6 +17,7 @@ from ebbtide.store import DEFAULT_MAX_AGE, DEFAULT_MAX_BYTES, open_store
 from ebbtide.store.base import Store
 
 _PREFIX = "EBBTIDE_"
+_NOT_SETTINGS = ("EBBTIDE_CONFIG", "EBBTIDE_TOKEN")
 _DAY = 86400
 _LARGEST_FILE = 1_000_000
 
@@ -88,7 +89,7 @@ def default_file() -> Path:
 def _variables(environment: Mapping[str, str]) -> dict[str, Any]:
     layer: dict[str, Any] = {}
     for variable in environment:
-        if variable.startswith(_PREFIX) and variable != f"{_PREFIX}CONFIG" and (text := environment[variable].strip()):
+        if variable.startswith(_PREFIX) and variable not in _NOT_SETTINGS and (text := environment[variable].strip()):
             name = variable.removeprefix(_PREFIX).lower()
             if name.startswith(("service_", "port_")) or name == "port":
                 continue  # Kubernetes sets these in every pod beside a service named ebbtide.
