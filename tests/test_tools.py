@@ -89,8 +89,7 @@ def test_one_call_answers_in_the_providers_own_form(tmp_path, dialect, as_object
         else expected
     )
     assert "the original" in str(expected)
-    if dialect != "gemini":
-        assert agent.tools.answer(ours) == asyncio.run(agent.tools.aanswer(ours)) == expected
+    assert agent.tools.answer(ours) == asyncio.run(agent.tools.aanswer(ours)) == expected
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)

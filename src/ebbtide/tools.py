@@ -119,7 +119,7 @@ class Tools:
         `call` is a content block (Anthropic), a tool call (Chat), an output item (Responses) or a part (Gemini).
         """
         part = self._read(call)
-        return part and self._lens.answer_tool(part, self.run(part.tool, part.arguments))
+        return part and self._lens.answer_tool(self._lens.plain(call), self.run(part.tool, part.arguments))
 
     async def aanswer(self, call: Any) -> Any:
         return await asyncio.to_thread(self.answer, call)
@@ -152,11 +152,8 @@ class Tools:
 
     def _read(self, call: Any) -> Part | None:
         lens = self._lens
-        reply = {"role": "assistant", "content": [call]} if lens.name == "anthropic" else call
-        reply = {"role": "assistant", "tool_calls": [call]} if lens.name == "chat" else reply
-        reply = {"role": "model", "parts": [call]} if lens.name == "gemini" else reply
         try:
-            parts = lens.read(lens.plain(reply)).parts
+            parts = lens.read(lens.plain(lens.reply_of(call))).parts
         except (KeyError, TypeError, AttributeError, ValueError) as error:
             raise InvalidRequestError(f"not a tool call in the {lens.name} format: {error!r}") from None
         return next((part for part in parts if part.kind == "call" and part.tool in self.names), None)

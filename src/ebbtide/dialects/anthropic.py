@@ -18,7 +18,10 @@ from ebbtide.policy import Policy
 MAX_MARKERS = 4
 BINDING_BETA = "thinking-binding-controls-2026-08-01"
 _THINKING = ("thinking", "redacted_thinking")
-_CLIENT_TOOLS = ("custom", "bash", "text_editor", "computer", "memory")
+_PASSES = ("message", "fallback_message")
+_CLIENT_TOOLS = ("custom", "bash", "text_editor", "computer", "browser", "memory", "wait")
+_UNSTREAMED_OUTPUT = 21_333
+"""The SDK refuses a larger `max_tokens` without a stream."""
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
 
 
@@ -46,7 +49,10 @@ def _unmarked(block: Json) -> Json:
 class Anthropic(Dialect):
     name = "anthropic"
     envelope_keys = ("model", "system", "tools", "max_tokens", "cache_control", "thinking", "betas")
-    routing_keys = ("model", "betas", "anthropic_version", "metadata", "inference_geo")
+    routing_keys = (
+        "model", "betas", "anthropic_version", "metadata", "inference_geo", "workspace_id", "user_profile_id",
+        "billing_policy",
+    )  # fmt: skip
 
     def is_delta(self, request: Request) -> bool:
         return bool(request.get("thread"))
@@ -68,12 +74,14 @@ class Anthropic(Dialect):
             marker_slots=MAX_MARKERS - len(markers),
             binds_thinking=not self._drops_blocks(fields),
             thinking_opens_turn=thinking.get("type") == "enabled",
-            max_media=100,
             max_bytes=24_000_000,
         )
 
     def cache_seconds(self, marker: Any) -> float | None:
         return 3_600 if field(marker, "ttl") == "1h" else None
+
+    def max_media(self, window: int) -> int:
+        return 600 if window > 200_000 else 100
 
     @staticmethod
     def _drops_blocks(fields: Mapping[str, Any]) -> bool:
@@ -93,7 +101,9 @@ class Anthropic(Dialect):
         markers = tuple(_markers(blocks))
         if role == "system":
             settings = essence(without(message, "role", "content"))
-            return Message(role, (*parts, media.attachment(settings)) if settings else parts, "state", markers)
+            passing = settings == {"clear_at": "next_user_message"} and all(map(is_text, blocks))
+            parts = (*parts, media.attachment(settings)) if settings else parts
+            return Message(role, parts, "" if passing else "state", markers)
         checkpoint = role == "assistant" and any(_is_checkpoint(block) for block in blocks)
         return Message(role, parts, "checkpoint" if checkpoint else "", markers)
 
@@ -103,7 +113,10 @@ class Anthropic(Dialect):
         if kind == "text":
             return text_part(string(block["text"]))
         if kind == "tool_result":
-            return result_of(string(block["tool_use_id"]), block.get("content"), bool(block.get("is_error")))
+            failed = bool(block.get("is_error")) or block.get("status") == "failed"
+            part = result_of(string(block["tool_use_id"]), block.get("content"), failed)
+            loads_tools = part.attached and any(item.get("type") == "tool_reference" for item in part.attached)
+            return structs.replace(part, fixed=True) if loads_tools else part
         if kind.endswith("tool_use"):
             arguments = arguments_of(block.get("input"))
             return call_part(string(block["id"]), string(block["name"]), arguments, kind != "tool_use")
@@ -131,9 +144,7 @@ class Anthropic(Dialect):
         marked = {"cache_control": markers[-1]} if (markers := _markers([block])) else {}
         if block["type"] != "tool_result":
             return {**(block if block["type"] == "text" else {}), "type": "text", "text": text, **marked}
-        inner = _unmarked(block).get("content")
-        kept = [b for b in inner if b.get("type") == "tool_reference"] if isinstance(inner, list) else []
-        return {**block, "content": [{"type": "text", "text": text}, *kept] if kept else text, **marked}
+        return {**block, "content": text, **marked}
 
     def say(self, blocks: Sequence[tuple[str, Any]], attached: Sequence[Any] = ()) -> Json:
         content = [{"type": "text", "text": text, **({"cache_control": mark} if mark else {})} for text, mark in blocks]
@@ -169,7 +180,7 @@ class Anthropic(Dialect):
             return {**self.bare(request), "max_tokens": ask.max_output, "messages": [question]}
         fork = without(
             request, "stream", "stop_sequences", "output_format", "cache_control", "context_management", "compaction",
-            "mcp_servers", "container", "prefill",
+            "mcp_servers", "container", "prefill", "fallback_credit_token", "resumption", "diagnostics",
         )  # fmt: skip
         if field(fork.get("tool_choice"), "type") in ("any", "tool"):
             del fork["tool_choice"]
@@ -185,7 +196,10 @@ class Anthropic(Dialect):
         end = len(messages)
         while end and messages[end - 1]["role"] == "system":
             end -= 1
-        fork["max_tokens"] = ask.max_output + count(fork.get("thinking"), "budget_tokens")
+        budget = count(fork.get("thinking"), "budget_tokens")
+        fork["max_tokens"] = ask.max_output + budget
+        if budget < _UNSTREAMED_OUTPUT:
+            fork["max_tokens"] = min(fork["max_tokens"], max(_UNSTREAMED_OUTPUT, ask.max_output))
         return {**fork, "messages": [*messages[:end], question, *messages[end:]]}
 
     @staticmethod
@@ -202,18 +216,20 @@ class Anthropic(Dialect):
         usage = field(response, "usage")
         if usage is None:
             return None
-        if passes := [entry for entry in field(usage, "iterations") or () if field(entry, "type") == "message"]:
+        thought = count(field(usage, "output_tokens_details"), "thinking_tokens")
+        if passes := [entry for entry in field(usage, "iterations") or () if field(entry, "type") in _PASSES]:
             usage = passes[-1]
         elif (server := field(usage, "server_tool_use")) and any(plain(server).values()):
             return None  # a sum over passes, which says little of the prompt's size
         cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
         prompt = count(usage, "input_tokens") + cached + written
-        return Usage(prompt, cached, written, count(usage, "output_tokens")) if prompt else None
+        output = count(usage, "output_tokens")
+        return Usage(prompt, cached, written, output, min(thought, output)) if prompt else None
 
     def reply(self, response: Json) -> Reply:
         blocks, reason = _blocks(response.get("content")), response.get("stop_reason")
         text, usage = "".join(block["text"] for block in blocks if is_text(block)), self.usage(response)
-        if reason in ("max_tokens", "model_context_window_exceeded"):
+        if reason in ("max_tokens", "model_context_window_exceeded", "pause_turn", "server_timeout"):
             return Reply(text, "length", usage)
         if any(block.get("type") == "tool_use" for block in blocks):
             return Reply(text, "tool", usage)
@@ -229,8 +245,11 @@ class Anthropic(Dialect):
     def define_tool(self, name: str, description: str, schema: Json) -> Json:
         return {"name": name, "description": description, "input_schema": schema}
 
-    def answer_tool(self, call: Part, text: str) -> Json:
-        return {"type": "tool_result", "tool_use_id": call.id, "content": text}
+    def reply_of(self, call: Any) -> Json:
+        return {"role": "assistant", "content": [call]}
+
+    def answer_tool(self, call: Json, text: str) -> Json:
+        return {"type": "tool_result", "tool_use_id": call["id"], "content": text}
 
     def error_body(self, status: int, message: str) -> Json:
         kind = _ERROR_TYPES.get(status, "invalid_request_error" if status < 500 else "api_error")

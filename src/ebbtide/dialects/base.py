@@ -18,7 +18,7 @@ from ebbtide.policy import Policy
 
 Request = Mapping[str, Any]
 
-_TRANSPORT = ("extra_headers", "extra_query", "timeout")
+_TRANSPORT = ("extra_headers", "extra_query", "extra_body", "timeout")
 
 
 class Dialect(ABC):
@@ -68,6 +68,10 @@ class Dialect(ABC):
         """The lifetime that a marker asks for, if it is not the usual one."""
         return None
 
+    def max_media(self, window: int) -> int:
+        """How many images and pages a model with this window takes."""
+        return 1_500
+
     @abstractmethod
     def read(self, message: Any) -> Message: ...
 
@@ -114,7 +118,11 @@ class Dialect(ABC):
     def define_tool(self, name: str, description: str, schema: Json) -> Any:
         raise NotImplementedError
 
-    def answer_tool(self, call: Part, text: str) -> Any:
+    def reply_of(self, call: Any) -> Any:
+        """A message that holds only this tool call."""
+        return call
+
+    def answer_tool(self, call: Json, text: str) -> Any:
         """The block or message that carries a tool's result."""
         raise NotImplementedError
 

@@ -9,30 +9,29 @@ from ebbtide.core.effects import Reply, Summarise
 from ebbtide.core.estimate import weigh
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects.base import Request, arguments_of, fixed_part, is_text, result_of, string, without
-from ebbtide.dialects.openai import SYSTEM_ROLES, OpenAIDialect
+from ebbtide.dialects.openai import CACHE_KEYS, SYSTEM_ROLES, OpenAIDialect
 from ebbtide.dialects.plain import Json, count, plain
 from ebbtide.policy import Policy
 
+_REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")
 _LIMITS = ("max_completion_tokens", "max_tokens")
 
 
 class Chat(OpenAIDialect):
     name = "chat"
-    envelope_keys = ("model", "tools", "functions", *_LIMITS, "prompt_cache_options", "prompt_cache_retention")
+    envelope_keys = ("model", "tools", "functions", *_LIMITS, *CACHE_KEYS)
     text_type = "text"
     usage_names = ("prompt", "completion")
 
     def envelope(self, fields: Json, lead: list[Any]) -> Envelope:
         tools = [*(fields.get("tools") or ()), *(fields.get("functions") or ())]
         described = [tool.get("function") or tool.get("custom") or tool for tool in tools]
-        marked = sum(len(self.markers(message.get("content"))) for message in lead) + len(self.markers(tools))
         return Envelope(
             model=string(fields.get("model")),
             **fixed_part([self.blocks(message.get("content")) for message in lead], tools),
             tools={string(tool.get("name")): string(tool.get("description")) for tool in described},
             max_output=count(fields, _LIMITS[0]) or count(fields, _LIMITS[1]),
-            cache_seconds=self.lifetime(fields),
-            marker_slots=3 - marked,
+            **self.caching(fields, lead, tools),
         )
 
     def read(self, message: Json) -> Message:
@@ -66,7 +65,7 @@ class Chat(OpenAIDialect):
             copy["content"] = self.replaced_output(copy.get("content"), texts[0])
         elif texts:
             copy["content"] = self.replaced(copy["content"], dict(texts))
-        return copy
+        return without(copy, *_REASONING) if drop_thinking else copy
 
     def adorn(self, request: Json, policy: Policy) -> Json:
         lead, messages = self.split(request)
@@ -82,17 +81,15 @@ class Chat(OpenAIDialect):
         limit = next((key for key in _LIMITS if request.get(key)), _LIMITS[0] if newer else _LIMITS[1])
         fork = self.bare(request)
         if view is not None:
-            dropped = "stream", "stream_options", "stop", "response_format", "n", "web_search_options", "prediction"
-            fork = without(request, *dropped, *_LIMITS)
-            if fork.get("tool_choice") not in ("auto", "none"):
-                fork.pop("tool_choice", None)
+            dropped = "stop", "response_format", "n", "web_search_options", "prediction", "audio", "modalities"
+            fork = self.fork(request, *dropped, *_LIMITS)
         return {**fork, limit: ask.max_output, "messages": [*(view or ()), self.say([(ask.instruction, None)])]}
 
     def reply(self, response: Json) -> Reply:
         choice = response["choices"][0]
         message, reason, usage = choice["message"], choice.get("finish_reason"), self.usage(response)
         text = "".join(block["text"] for block in self.blocks(message.get("content")) if is_text(block))
-        if message.get("tool_calls"):
+        if message.get("tool_calls") or message.get("function_call"):
             return Reply(text, "tool", usage)
         if message.get("refusal") or reason == "content_filter":
             return Reply(text, "refusal", usage)
@@ -101,5 +98,8 @@ class Chat(OpenAIDialect):
     def define_tool(self, name: str, description: str, schema: Json) -> Json:
         return {"type": "function", "function": {"name": name, "description": description, "parameters": schema}}
 
-    def answer_tool(self, call: Part, text: str) -> Json:
-        return {"role": "tool", "tool_call_id": call.id, "content": text}
+    def reply_of(self, call: Any) -> Json:
+        return {"role": "assistant", "tool_calls": [call]}
+
+    def answer_tool(self, call: Json, text: str) -> Json:
+        return {"role": "tool", "tool_call_id": call["id"], "content": text}

@@ -11,6 +11,7 @@ Refusal = Overflow | Literal["binding", "modified"]
 """Too large; thinking that is bound to another prefix; or a newest reply whose thinking must not be touched."""
 
 _NOT_OVERFLOW = r"per min|\bTPM\b|rate.?limit|RESOURCE_EXHAUSTED|please wait|string_above_max_length"
+_TOO_MUCH_MEDIA = r"request_too_large|too (?:much media|many images)|many-image requests|image exceeds \d+ MB"
 _N, _M = r"(?P<tokens>\d[\d,]*)", r"(?P<window>\d[\d,]*)"
 _OUTPUT = "(?P<output>)"
 _WORDINGS = (
@@ -18,7 +19,6 @@ _WORDINGS = (
     rf"exceed context limit: {_N} \+ \d+ > {_M}{_OUTPUT}",
     rf"configured limit of {_M} tokens\. Your messages resulted in {_N}",
     rf"context length is {_M} tokens.{{0,80}}?\({_N} in (?:the|your) (?:messages|prompt){_OUTPUT}",
-    rf"context length is {_M} tokens.{{0,80}}?output tokens and your prompt contains (?:at least )?{_N}{_OUTPUT}",
     rf"context length is {_M} tokens\. However, you requested{_OUTPUT}",
     rf"context length is {_M} tokens(?:.{{0,40}}?(?:resulted in|has) {_N})?",
     rf"input token count \({_N}\) exceeds the maximum number of tokens allowed \({_M}\)",
@@ -67,7 +67,7 @@ def refusal(error: Any) -> Refusal | None:
             found = match.groupdict()
             window, tokens = (int((found.get(key) or "0").replace(",", "")[:10]) for key in ("window", "tokens"))
             return Overflow(window, tokens, "output" in found)
-    return Overflow(in_bytes=True) if status == 413 or "request_too_large" in text else None
+    return Overflow(in_bytes=True) if status == 413 or re.search(_TOO_MUCH_MEDIA, text, re.IGNORECASE) else None
 
 
 def _text_of(response: Any) -> str:

@@ -18,6 +18,10 @@ from ebbtide.dialects.base import Dialect, Request, arguments_of, fixed_part, re
 from ebbtide.dialects.plain import Json, count, field, plain
 from ebbtide.policy import Policy
 
+_OUTPUT_SETTINGS = (
+    "responseSchema", "responseJsonSchema", "responseMimeType", "responseFormat", "responseModalities",
+    "stopSequences", "candidateCount", "maxOutputTokens",
+)  # fmt: skip
 _STATUSES = {401: "UNAUTHENTICATED", 403: "PERMISSION_DENIED", 404: "NOT_FOUND", 502: "UNAVAILABLE"}
 
 
@@ -30,6 +34,10 @@ def _spellings(name: str) -> tuple[str, str]:
 def _get(value: Any, name: str) -> Any:
     camel, snake = _spellings(name)
     return field(value, camel) or field(value, snake)
+
+
+def _count(value: Any, name: str) -> int:
+    return max(count(value, spelling) for spelling in _spellings(name))
 
 
 def _drop(value: Mapping[str, Any], *names: str) -> Json:
@@ -55,7 +63,7 @@ class Gemini(Dialect):
             model=string(fields.get("model")).removeprefix("models/"),
             **fixed_part(_get(fields, "systemInstruction"), tools),
             tools={string(function.get("name")): string(function.get("description")) for function in functions},
-            max_output=_get(_get(fields, "generationConfig"), "maxOutputTokens") or 0,
+            max_output=_count(_get(fields, "generationConfig"), "maxOutputTokens"),
             max_bytes=18_000_000,
         )
 
@@ -106,8 +114,7 @@ class Gemini(Dialect):
         fork, config = self.bare(request), {}
         if view is not None:
             fork = _drop(request, "generationConfig", "toolConfig", "tools")
-            dropped = "responseSchema", "responseJsonSchema", "responseMimeType", "stopSequences", "candidateCount"
-            config = _drop(plain(_get(request, "generationConfig")) or {}, *dropped, "maxOutputTokens")
+            config = _drop(plain(_get(request, "generationConfig")) or {}, *_OUTPUT_SETTINGS)
             if tools := [tool for tool in request.get("tools") or () if _get(tool, "functionDeclarations")]:
                 fork["tools"] = tools
         contents = [*(view or ()), self.say([(ask.instruction, None)])]
@@ -117,7 +124,7 @@ class Gemini(Dialect):
         usage = _get(response, "usageMetadata")
 
         def tokens(name: str) -> int:
-            return max(count(usage, spelling) for spelling in _spellings(f"{name}TokenCount"))
+            return _count(usage, f"{name}TokenCount")
 
         if not (prompt := tokens("prompt")):
             return None
@@ -137,8 +144,12 @@ class Gemini(Dialect):
     def define_tool(self, name: str, description: str, schema: Json) -> Json:
         return {"functionDeclarations": [{"name": name, "description": description, "parametersJsonSchema": schema}]}
 
-    def answer_tool(self, call: Part, text: str) -> Json:
-        return {"functionResponse": {"name": call.tool, "response": {"output": text}}}
+    def reply_of(self, call: Any) -> Json:
+        return {"role": "model", "parts": [call]}
+
+    def answer_tool(self, call: Json, text: str) -> Json:
+        named = {key: value for key, value in _get(call, "functionCall").items() if key in ("id", "name") and value}
+        return {"functionResponse": {**named, "response": {"output": text}}}
 
     def error_body(self, status: int, message: str) -> Json:
         name = _STATUSES.get(status, "INVALID_ARGUMENT" if status < 500 else "INTERNAL")

@@ -24,7 +24,7 @@ _MEDIA_TYPES = {
     "input_audio",
 }
 _MEDIA_KEYS = {"inlineData", "inline_data", "fileData", "file_data"}
-_DATA_KEYS = {"data", "url", "image_url", "file_data", "result", "base64"}
+_DATA_KEYS = {"data", "url", "image_url", "audio_url", "file_data", "result", "base64"}
 _JPEG_FRAME = re.compile(rb"\xff[\xc0-\xc2]\x00[\x0b\x11\x14]\x08(..)(..)", re.DOTALL)
 _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 

@@ -8,12 +8,13 @@ import msgspec
 from ebbtide.core.conversation import Part, text_part
 from ebbtide.core.events import Usage
 from ebbtide.dialects import media
-from ebbtide.dialects.base import Dialect, is_text, string
+from ebbtide.dialects.base import Dialect, Request, is_text, string, without
 from ebbtide.dialects.plain import Json, count, field
 
 MARKER = "prompt_cache_breakpoint"
 SYSTEM_ROLES = ("system", "developer")
-_LIFETIMES = {"30m": 1_800, "12h": 43_200, "24h": 86_400}
+CACHE_KEYS = ("prompt_cache_options", "prompt_cache_retention")
+_LIFETIMES = {"30m": 1_800, "1h": 3_600, "12h": 43_200, "24h": 86_400}
 
 
 class _Role(msgspec.Struct):
@@ -65,10 +66,25 @@ class OpenAIDialect(Dialect):
             return {"role": "user", "content": "\n\n".join(text for text, _ in blocks)}
         return {"role": "user", "content": [{"type": self.text_type, "text": t, **(m or {})} for t, m in blocks]}
 
+    def caching(self, fields: Json, lead: list[Any], tools: list[Any]) -> Json:
+        """What the request says of the cache, as fields of an `Envelope`."""
+        options, retention = map(fields.get, CACHE_KEYS)
+        explicit = field(options, "mode") == "explicit"
+        marked = sum(len(self.markers(message.get("content"))) for message in lead) + len(self.markers(tools))
+        return {
+            "cache_seconds": _LIFETIMES.get(string(field(options, "ttl") or retention)),
+            "needs_markers": explicit,
+            "marker_slots": 3 + explicit - marked,  # the implicit breakpoint takes one of four
+        }
+
+    def cache_seconds(self, marker: Any) -> float | None:
+        return _LIFETIMES.get(str(field(field(marker, MARKER) or field(marker, "cache_control"), "ttl")))
+
     @staticmethod
-    def lifetime(fields: Json) -> float | None:
-        asked = field(fields.get("prompt_cache_options"), "ttl") or fields.get("prompt_cache_retention")
-        return _LIFETIMES.get(string(asked))
+    def fork(request: Request, *dropped: str) -> Json:
+        """The request without these fields, a stream or a forced tool."""
+        forced = [key for key in ("tool_choice", "function_call") if request.get(key) not in ("auto", "none")]
+        return without(request, "stream", "stream_options", *forced, *dropped)
 
     def usage(self, response: Any) -> Usage | None:
         usage, (input, output) = field(response, "usage"), self.usage_names

@@ -7,16 +7,13 @@ from typing import Any
 
 import msgspec
 
-from ebbtide.errors import InvalidRequestError, LimitError
+from ebbtide.core.limits import MAX_DEPTH as MAX_DEPTH
+from ebbtide.core.limits import too_deep as too_deep
+from ebbtide.errors import InvalidRequestError
 
-MAX_DEPTH = 128
 ATOMS = frozenset({str, int, float, bool, type(None)})
 
 Json = dict[str, Any]
-
-
-def too_deep() -> LimitError:
-    return LimitError(f"a message is nested more than {MAX_DEPTH} levels deep")
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -11,7 +11,7 @@ from ebbtide.core.estimate import weigh
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects import media
 from ebbtide.dialects.base import Request, arguments_of, fixed_part, is_text, result_of, string, without
-from ebbtide.dialects.openai import SYSTEM_ROLES, OpenAIDialect
+from ebbtide.dialects.openai import CACHE_KEYS, SYSTEM_ROLES, OpenAIDialect
 from ebbtide.dialects.plain import Json, count, essence, field, plain
 from ebbtide.policy import Policy
 
@@ -23,21 +23,15 @@ _TEXT_OUTPUTS = {
     "local_shell_call_output",
     "apply_patch_call_output",
 }
-_CLIENT_TOOLS = {"function", "custom", "namespace", "local_shell", "apply_patch"}
+_SERVER_OUTPUTS = {"clock_call_output", "program_output"}
+_CLIENT_TOOLS = {"function", "custom", "namespace", "local_shell", "apply_patch", "computer", "computer_use_preview"}
 _HOUSEKEEPING = ("type", "id", "call_id", "status", "name", "caller")
 
 
 class Responses(OpenAIDialect):
     name = "responses"
     list_key = "input"
-    envelope_keys = (
-        "model",
-        "instructions",
-        "tools",
-        "max_output_tokens",
-        "prompt_cache_options",
-        "prompt_cache_retention",
-    )
+    envelope_keys = ("model", "instructions", "tools", "max_output_tokens", *CACHE_KEYS)
     text_type = "input_text"
     usage_names = ("input", "output")
 
@@ -62,8 +56,7 @@ class Responses(OpenAIDialect):
             **fixed_part([fields.get("instructions"), *(self.blocks(m.get("content")) for m in lead)], tools),
             tools=named,
             max_output=count(fields, "max_output_tokens"),
-            cache_seconds=self.lifetime(fields),
-            marker_slots=3 - sum(len(self.markers(message.get("content"))) for message in lead),
+            **self.caching(fields, lead, tools),
         )
 
     def read(self, message: Json) -> Message:
@@ -85,8 +78,13 @@ class Responses(OpenAIDialect):
             return Message("assistant", (Part("thinking", weight, text, string(message.get("id"))),))
         id = string(message.get("call_id") or message.get("approval_request_id"))
         if kind.endswith(("_output", "_response")):
-            markers = self.markers(message.get("output"))
-            return Message("user", (self._result(kind, id or string(message.get("id")), message),), "", markers)
+            result = self._result(kind, id or string(message.get("id")), message)
+            # What the server ran stands inside one reply, whose reasoning covers the items after it too.
+            if kind in _SERVER_OUTPUTS or message.get("execution") == "server":
+                return Message("assistant", (result,))
+            return Message("user", (result,), "", self.markers(message.get("output")))
+        if kind == "mcp_call" and id:  # it names the request that was approved
+            return Message("assistant", (self._result(kind, id, message),))
         if kind == "mcp_approval_request" or (message.get("call_id") and kind not in _STATE):
             return Message("assistant", (self._call(kind, id or string(message["id"]), message),))
         part = media.attachment(without(message, "status"), fixed=True)
@@ -132,15 +130,13 @@ class Responses(OpenAIDialect):
     def summary_request(self, request: Request, view: list[Any] | None, unsent: int, ask: Summarise) -> Json:
         fork = self.bare(request)
         if view is not None:
-            fork = without(
-                request, "stream", "stream_options", "background", "context_management", "text", "text_format"
-            )
+            fork = self.fork(request, "background", "background_options", "context_management", "text", "text_format")
             if text := without(request.get("text") or {}, "format"):
                 fork["text"] = text
-            if fork.get("tool_choice") not in ("auto", "none"):
-                fork.pop("tool_choice", None)
+            if field(options := fork.get("prompt_cache_options"), "prewarm"):
+                fork["prompt_cache_options"] = without(plain(options), "prewarm")
             if fork.get("tools"):
-                fork["tools"] = [tool for tool in fork["tools"] if field(tool, "type") in _CLIENT_TOOLS]
+                fork["tools"] = list(filter(_is_harmless, fork["tools"]))
         return {
             **fork,
             "max_output_tokens": ask.max_output,
@@ -155,7 +151,7 @@ class Responses(OpenAIDialect):
             return Reply(text, "tool", usage)
         if any(block.get("type") == "refusal" for block in blocks):
             return Reply(text, "refusal", usage)
-        return Reply(text, "length" if response.get("status") == "incomplete" else "end", usage)
+        return Reply(text, "end" if response.get("status") in (None, "completed") else "length", usage)
 
     def absorb(self, seen: Json, event: Json) -> None:
         if event.get("type") == "error":
@@ -166,5 +162,13 @@ class Responses(OpenAIDialect):
     def define_tool(self, name: str, description: str, schema: Json) -> Json:
         return {"type": "function", "name": name, "description": description, "parameters": schema, "strict": False}
 
-    def answer_tool(self, call: Part, text: str) -> Json:
-        return {"type": "function_call_output", "call_id": call.id, "output": text}
+    def answer_tool(self, call: Json, text: str) -> Json:
+        return {"type": "function_call_output", "call_id": call["call_id"], "output": text}
+
+
+def _is_harmless(tool: Any) -> bool:
+    """Whether a summariser may keep this tool: by calling it, it can make the server do nothing."""
+    kind = field(tool, "type")
+    if kind == "shell":
+        return field(field(tool, "environment"), "type") in (None, "local")
+    return kind in _CLIENT_TOOLS or kind in ("tool_search", "clock")

@@ -66,7 +66,7 @@ class Situations:
         size = min(filter(None, (known, learned)), default=policy.assumed_window)
         track.situation = Situation(
             policy=policy,
-            envelope=envelope,
+            envelope=structs.replace(envelope, max_media=dialect.max_media(model.window or size)),
             toolbox=Toolbox(envelope, policy.tools),
             model=structs.replace(model, window=size, counts_output=model.counts_output or counts_output),
             folder=self._folder,
