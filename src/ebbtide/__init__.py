@@ -15,6 +15,7 @@ from ebbtide.errors import (
 )
 from ebbtide.policy import Policy
 from ebbtide.runtime.view import View
+from ebbtide.tools import Tools
 
 __all__ = [
     "Compactor",
@@ -28,6 +29,7 @@ __all__ = [
     "RecallError",
     "SettingsError",
     "StoreError",
+    "Tools",
     "View",
     "WindowTooSmallError",
 ]

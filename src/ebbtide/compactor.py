@@ -69,6 +69,7 @@ class Compactor:
         situations = Situations(lambda name: for_model(name).policy, lambda name: for_model(name).window, folder)
         self._engine = Engine(self.store, situations, Hooks(on_event, before_summary, after_summary, reader), clock)
         self._defaults = Options(dialect=None if dialect is None else dialects.named(dialect), summarizer=summarizer)
+        self.summarizer = summarizer
         self._owned = None if ready else self.store
         self._finalizer = weakref.finalize(self, _shut, self._engine.writeback, self._owned)
 

@@ -75,6 +75,9 @@ class Engine:
             if running is None or running.model != track.situation.envelope.model:
                 running = track.running = self._inherit(track)
             watch, history, now = track.watching(), track.history, self.clock()
+            meter = running.meter.following(history, running.length, track.plan.cut, track.plan.unthought)
+            if meter is not running.meter:
+                running = track.running = structs.replace(running, meter=meter)
             tokens = running.meter.expect(track.situation.envelope.weight + watch.tally.weight)
             idle = self._idle(track, now) if options.purpose in ("turn", "shadow") else 0
             events: tuple[Event, ...] = ()
