@@ -48,7 +48,7 @@ def test_any_string_is_safe_as_a_ref_or_handle(store):
         with pytest.raises(RecallError) as error:
             store.get(None, wrong)
         assert len(str(error.value)) < 200
-        assert store.plan(None, wrong) is store.successor(wrong) is None
+        assert (store.plan(None, wrong), store.successors(wrong)) == (None, [])
         assert store.search(None, [wrong], "text", 5) == []
     with pytest.raises(StoreError):
         store.put("a", {"../outside": "text"})
@@ -82,8 +82,9 @@ def test_plans_by_handle_recency_and_parent(store):
     for row in [plan(1), plan(2, parent=ref(1)), plan(3, parent=ref(1))]:
         store.file_plan(row, [])
     assert store.plan("a", ref(2)) == plan(2, parent=ref(1))
-    assert store.plan(None, None) == store.successor(ref(1)) == plan(3, parent=ref(1))
-    assert store.successor(ref(3)) is None
+    assert store.plan(None, None) == plan(3, parent=ref(1))
+    assert store.successors(ref(1)) == [plan(2, parent=ref(1)), plan(3, parent=ref(1))]
+    assert store.successors(ref(3)) == []
 
 
 def test_a_claim_has_one_holder_until_released_or_lapsed(store, location, clock):

@@ -1,3 +1,5 @@
+import random
+
 import pytest
 
 from ebbtide.errors import StoreError
@@ -39,7 +41,7 @@ def test_unreferenced_content_goes_first_unless_its_plan_may_be_on_the_way(small
 def test_plans_states_and_the_journal_are_bounded_and_leave_room_for_content(small, clock):
     for number in range(60):
         clock.now += 1
-        small.file_plan(plan(number, body=b"p" * 4000), [])
+        small.file_plan(plan(number, body=random.Random(number).randbytes(4000)), [])
         small.note([StateRow("a", b"%d" % number, None, b"s" * 2000)], [CallRow("a", "c", number, b"c" * 2000)])
     small.put("a", {ref(1): TENTH * 3})
     small.collect()

@@ -1,17 +1,17 @@
 """What a person can do to a plan: pin, carry a branch across, undo, correct."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 
 from msgspec import structs
 
 from ebbtide.carry.ledger import Ledger
-from ebbtide.core import archive, identity
+from ebbtide.core import identity
 from ebbtide.core.conversation import History
 from ebbtide.core.draft import Draft
-from ebbtide.core.plan import Gap, Pin, Plan
-from ebbtide.errors import InvalidRequestError, RecallError
-from ebbtide.levels import branch
+from ebbtide.core.plan import Fold, Plan
+from ebbtide.errors import InvalidRequestError, RecallError, StoreError
+from ebbtide.levels import branch, pins
 from ebbtide.runtime import filing
 from ebbtide.runtime.asking import Asker
 from ebbtide.runtime.drivers import Steps
@@ -22,37 +22,16 @@ Amend = Callable[[Draft, Track, Asker | None], Steps[None]]
 
 
 def pinning(text: str | None, index: int | None, pinned: bool) -> Amend:
-    if (text is None) == (index is None) or (text is not None and not text.strip()):
+    target = index if text is None else text
+    if (text is None) == (index is None) or type(target) not in (str, int) or not str(target).strip():
         raise InvalidRequestError("give either some text or a message's number")
 
     def amend(draft: Draft, _: Track, __: Asker | None) -> Steps[None]:
-        pin = Pin(text) if text is not None else _message_pin(draft.history, index or 0)
-        plan = draft.plan
-        if (pin in plan.pins) != pinned:
-            draft.change(pins=(*plan.pins, pin) if pinned else tuple(other for other in plan.pins if other != pin))
-            messages = draft.history.messages
-            covered = [
-                e for e in plan.edits if e.index == pin.index or pin.text in messages[e.index].parts[e.position].text
-            ]
-            if pinned and covered:
-                draft.change(edits=tuple(edit for edit in plan.edits if edit not in covered))
-                draft.rewrite_from(covered[0].index)
-            if pinned and (gaps := [gap for gap in plan.gaps if gap.start <= pin.index < gap.end]):
-                draft.change(gaps=tuple(gap for gap in plan.gaps if gap not in gaps))
-                draft.rewrite_from(gaps[0].start)
-            if plan.fold and pin.index < plan.cut:
-                draft.rewrite_from(0)
+        assert target is not None
+        (pins.pin if pinned else pins.unpin)(draft, target)
         yield from ()
 
     return amend
-
-
-def _message_pin(history: History, index: int) -> Pin:
-    if not -len(history) <= index < len(history):
-        raise InvalidRequestError(f"there is no message {index}: the history has {len(history)}")
-    index %= len(history)
-    entries = archive.entries(history, index, index + 1, lambda _, part: archive.body(part), thinking=False)
-    return Pin("".join(entries).rstrip("\n"), index)
 
 
 def branching(left: History, left_plan: Plan, instructions: str) -> Amend:
@@ -70,40 +49,87 @@ def branching(left: History, left_plan: Plan, instructions: str) -> Amend:
 
 
 def newest(store: Store, scope: str | None, handle: str | None) -> PlanRow:
-    """The latest plan that descends from this one; with no handle, the latest of all."""
+    """The plan that now stands for the history of this handle; with None, the latest of all."""
     row = store.plan(scope, handle)
     if row is None:
-        raise RecallError(f"no plan has the handle {handle!r}" if handle else "nothing has been compacted yet")
-    while later := store.successor(row.handle):
-        row = later
-    return row
+        raise RecallError(
+            f"No conversation has the handle {handle[:40]!r}: it is wrong, or has expired."
+            if handle
+            else "Nothing has been compacted yet."
+        )
+    return store.find_plan([row.key]) or row
 
 
 def undo(store: Store, row: PlanRow) -> Plan:
-    """File a plan that takes back the last fold or summary."""
-    plan = filing.decode(row)
-    if plan.fold is None:
-        raise RecallError("this conversation has no fold or summary to undo")
-    maker = store.plan(row.scope, plan.fold.handle)
+    """Take back this plan's last fold or summary, here and in every later plan that still shows it."""
+    fold = filing.decode(row).fold
+    if fold is None:
+        raise RecallError("This conversation has no fold or summary to undo.")
+    maker = store.plan(row.scope, fold.handle)
     parent = store.plan(row.scope, maker.parent) if maker and maker.parent else None
     before = filing.decode(parent) if parent else NO_PLAN
-    edits = {(e.index, e.position): e for e in (*(e for e in plan.edits if e.level == "spill"), *before.edits)}
-    gaps: dict[Gap, None] = dict.fromkeys(sorted((*before.gaps, *plan.gaps), key=lambda gap: (gap.start, gap.end)))
-    edited = tuple(edits[address] for address in sorted(edits))
-    return _revise(store, row, structs.replace(plan, fold=before.fold, edits=edited, gaps=tuple(gaps), held=True))
+
+    def unfold(plan: Plan) -> Plan | None:
+        if plan.fold is None or plan.fold.handle != fold.handle:
+            return None
+        earlier = before.fold
+        if earlier and _same_summary(earlier, plan.fold):  # it may have been corrected since
+            earlier = structs.replace(earlier, summary=plan.fold.summary)
+        edits = {(e.index, e.position): e for e in (*(e for e in plan.edits if e.level == "spill"), *before.edits)}
+        snipped = (gap for gap in before.gaps if gap.start < gap.end)
+        return pins.uncovered(
+            structs.replace(
+                plan,
+                fold=earlier,
+                edits=tuple(edits[address] for address in sorted(edits)),
+                gaps=branch.in_order(dict.fromkeys((*snipped, *plan.gaps))),
+                held=True,
+            )
+        )
+
+    return _revise(store, row, unfold)
 
 
 def correct(store: Store, row: PlanRow, text: str) -> Plan:
-    """File a plan whose summary is this text."""
-    plan = filing.decode(row)
-    if plan.fold is None or not plan.fold.summary:
-        raise RecallError("this conversation has no summary to correct")
-    if not text.strip():
-        raise InvalidRequestError("a summary cannot be empty; undo it instead")
-    return _revise(store, row, structs.replace(plan, fold=structs.replace(plan.fold, summary=text)))
+    """Replace the text of this plan's summary, here and in every later plan that still shows it."""
+    fold = filing.decode(row).fold
+    if fold is None or not fold.summary:
+        raise RecallError("This conversation has no summary to correct.")
+    if not isinstance(text, str) or not text.strip():
+        raise InvalidRequestError("A summary cannot be empty; undo it instead.")
+
+    def reword(plan: Plan) -> Plan | None:
+        if plan.fold is None or not _same_summary(fold, plan.fold):
+            return None
+        return structs.replace(plan, fold=structs.replace(plan.fold, summary=text))
+
+    return _revise(store, row, reword)
 
 
-def _revise(store: Store, row: PlanRow, plan: Plan) -> Plan:
-    handle = identity.name(os.urandom(10))
-    revised = structs.replace(plan, handle=handle, parent=row.handle, revision=row.revision + 1, unsettled=True)
-    return filing.file(store, row.scope, row.key, revised, {})
+def onward(store: Store, row: PlanRow) -> Iterator[PlanRow]:
+    """The plans that stand for this history and for those that went on from it, this one first."""
+    waiting, standing = [row], {}
+    while (parent := store.plan(row.scope, waiting[0].parent)) and parent.key == row.key:
+        waiting = [parent]
+    for found in waiting:
+        if found.key not in standing or standing[found.key] < found.revision:
+            standing[found.key] = found.revision
+        waiting += store.successors(found.handle)
+    return (found for found in sorted(waiting, key=lambda r: r.key != row.key) if standing[found.key] == found.revision)
+
+
+def _same_summary(one: Fold, other: Fold) -> bool:
+    return (one.summarised, one.boundary) == (other.summarised, other.boundary)
+
+
+def _revise(store: Store, row: PlanRow, change: Callable[[Plan], Plan | None]) -> Plan:
+    """File a changed plan over each one that the change concerns. Return the one for this row's own history."""
+    revised = []
+    for old in onward(store, row):
+        if plan := change(filing.decode(old)):
+            handle = identity.name(os.urandom(10))
+            plan = structs.replace(plan, handle=handle, parent=old.handle, revision=old.revision + 1, unsettled=True)
+            revised.append(filing.file(store, old.scope, old.key, plan, {}))
+        if (plan and revised[-1] is not plan) or not revised:
+            raise StoreError("The conversation was compacted again meanwhile. Look at it, and try again.")
+    return revised[0]

@@ -85,8 +85,8 @@ class Store(Protocol):
     def plan(self, scope: str | None, handle: str | None) -> PlanRow | None:
         """The plan with this handle, or with None the one filed most recently."""
 
-    def successor(self, handle: str) -> PlanRow | None:
-        """The most recently filed plan whose `parent` is this handle."""
+    def successors(self, handle: str) -> list[PlanRow]:
+        """The plans whose `parent` is this handle, oldest first."""
 
     def generation(self) -> object | None:
         """A value that changes whenever any process files or removes a plan; None if only asking can tell.

@@ -33,6 +33,11 @@ class Limits(Struct, frozen=True):
         return self.max_bytes - min(self.max_bytes / 10, 32e6)
 
     @property
+    def renewal(self) -> float:
+        """The last use of a plan is recorded to within this many seconds."""
+        return self.max_age / 100
+
+    @property
     def largest_write(self) -> int:
         """The most content that can be promised room at once."""
         return int(self.target * (1 - sum(_SHARES.values())))

@@ -10,6 +10,8 @@ from pathlib import Path
 from typing import Any
 from zlib import crc32
 
+import zstandard
+
 from ebbtide.errors import RecallError, StoreError
 from ebbtide.store import housekeeping
 from ebbtide.store.backend import Backend, Session, batches, decode, encode
@@ -39,7 +41,9 @@ class SqlStore:
         return self._backend.secret()
 
     def generation(self) -> object | None:
-        return self._backend.generation()
+        """It also moves with time, so that a plan in use is looked up, and thereby renewed, before it expires."""
+        filed = self._backend.generation()
+        return filed and (filed, self._clock() // self._limits.renewal)
 
     def put(self, scope: str, pieces: Mapping[str, str]) -> None:
         if not all(map(_is_ref, pieces)):
@@ -85,13 +89,15 @@ class SqlStore:
 
     def file_plan(self, row: PlanRow, refs: Collection[str]) -> PlanRow:
         now, listed = self._clock(), " ".join(refs)
-        size = len(row.body) + len(listed) + ROW_BYTES
+        # Each plan repeats much of the one before, so a long conversation's plans can outweigh its content.
+        body = zstandard.compress(row.body, 1)
+        size = len(body) + len(listed) + ROW_BYTES
         with self._backend.session("write") as db:
             filed = db.change(
                 "INSERT INTO plans (scope, key, revision, handle, parent, size, checksum, touched, refs, body) "
                 "VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (key, revision) DO NOTHING",
                 *(encode(row.scope), row.key, row.revision, row.handle, row.parent),
-                *(size, crc32(row.body), now, listed, row.body),
+                *(size, crc32(body), now, listed, body),
             )
             if filed:
                 _refer(db, list(refs), now)
@@ -107,7 +113,7 @@ class SqlStore:
         if found is None:
             return None
         _, plan_id, touched = found
-        if self._clock() - touched > self._limits.max_age / 100:
+        if self._clock() - touched > self._limits.renewal:
             self._renew(plan_id)
         return self._one_plan("id = ?", plan_id)
 
@@ -117,8 +123,10 @@ class SqlStore:
         condition, values = _matching(scope=None if scope is None else encode(scope), handle=handle)
         return self._one_plan(condition, *values)
 
-    def successor(self, handle: str) -> PlanRow | None:
-        return self._one_plan("parent = ?", handle) if _is_ref(handle) else None
+    def successors(self, handle: str) -> list[PlanRow]:
+        with self._backend.session("read") as db:
+            rows = db.rows(f"{_PLAN} WHERE parent = ? ORDER BY id", handle) if _is_ref(handle) else []
+        return [self._checked(row) for row in rows]
 
     def claim(self, key: bytes, seconds: float) -> bool:
         now = self._clock()
@@ -227,11 +235,12 @@ class SqlStore:
     def _one_plan(self, condition: str, *values: object) -> PlanRow | None:
         with self._backend.session("read") as db:
             rows = db.rows(f"{_PLAN} WHERE id = (SELECT MAX(id) FROM plans WHERE {condition})", *values)
-        if not rows:
-            return None
-        scope, key, revision, handle, parent, body, checksum = rows[0]
+        return self._checked(rows[0]) if rows else None
+
+    def _checked(self, row: tuple[Any, ...]) -> PlanRow:
+        scope, key, revision, handle, parent, body, checksum = row
         if crc32(body) == checksum:
-            return PlanRow(decode(scope), key, revision, handle, parent, body)
+            return PlanRow(decode(scope), key, revision, handle, parent, zstandard.decompress(body))
         with self._backend.session("amend") as db:
             db.change("DELETE FROM plans WHERE key = ? AND revision = ?", key, revision)
         raise StoreError(f"The stored plan {handle} was damaged, and has been removed.")

@@ -8,8 +8,9 @@ import pytest
 from google import genai
 
 from ebbtide import Compactor, InvalidRequestError, SettingsError
-from ebbtide.tools import Tools
-from tests.fakes import DIALECTS, Call, FakeProvider, Host, Reply, replies, tool_loop
+from ebbtide.tools import VERBS, Tools
+from tests.control.helpers import Talk, refs_in, shows
+from tests.fakes import DIALECTS, Call, FakeProvider, Reply, replies
 from tests.fakes.host import output_of
 
 CALLS = {
@@ -26,56 +27,34 @@ SDK_TYPES = {
 }
 
 
-class Agent:
-    """A host with ebbtide's tools, whose model is scripted a few steps at a time."""
-
-    def __init__(self, folder, dialect="anthropic", window=32_000, **options):
-        self.compactor = Compactor(store=folder, window=window, policy="late")
-        self.tools = Tools(self.compactor, dialect, **options)
-        self.host, self.dialect, self.window = Host(dialect), dialect, window
-        self.host.fields["tools"] = [*self.host.fields["tools"], *self.tools.definitions]
-
-    def run(self, script, output=output_of):
-        self.provider = FakeProvider(self.dialect, script, window=self.window)
-        self.host.say("Go on.").run(
-            lambda request: self.compactor.call(self.provider.send, request),
-            lambda call: self.tools.run(*vars(call).values()) if call.name in self.tools.names else output(call),
-        )
-        assert not self.provider.rejected
-        return self.provider.calls[-1].prompt.text
-
-    def use(self, verb, **arguments):
-        """What the model sees after it calls one tool."""
-        return self.run(replies(Reply(calls=[Call(f"ebbtide_{verb}", arguments)]), Reply("Done.")))
-
-    @property
-    def handle(self):
-        return self.compactor.prepare(self.host.request).handle
+def agent_in(folder, dialect="anthropic", window=32_000, **choice):
+    return Talk(Compactor(store=folder, window=window, policy="late"), dialect, **{"only": VERBS} | choice)
 
 
 @pytest.fixture
 def folded(tmp_path):
-    agent = Agent(tmp_path / "store")
-    agent.run(tool_loop(70))
+    agent = agent_in(tmp_path / "store")
+    agent.work("step", 20)
+    agent.fold()
     return agent
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_a_model_follows_a_notice_to_a_search_and_a_hit_to_its_lines(tmp_path, dialect):
-    agent = Agent(tmp_path, dialect)
-    agent.run(tool_loop(30))
+    agent = agent_in(tmp_path, dialect)
+    agent.work("step", 30)
     seen = agent.use("compact")
-    assert "step 7.0: line 12 of" not in seen
+    assert "step 7: line 12 of" not in seen
     handle = re.search(r"ebbtide_search\(handle=\W+(\w+)", seen)[1]
-    seen = agent.use("search", handle=handle, query="step 7.0: line 12")
+    seen = agent.use("search", handle=handle, query="step 7: line 12")
     ref, first, last = re.search(r"ref (\w+), lines (\d+)-(\d+):", seen).groups()
-    assert "step 7.0: line 12 of" in agent.tools.run("ebbtide_recall", {"ref": ref, "lines": f"{first}-{last}"})
+    assert "step 7: line 12 of" in agent.tools.run("ebbtide_recall", {"ref": ref, "lines": f"{first}-{last}"})
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("as_object", [False, True])
 def test_one_call_answers_in_the_providers_own_form(tmp_path, dialect, as_object):
-    agent = Agent(tmp_path, dialect)
+    agent = agent_in(tmp_path, dialect)
     agent.compactor.store.put("", {"a" * 16: "the original"})
     script = replies(Reply(calls=[Call("bash", {"command": "ls"}), Call("ebbtide_recall", {"ref": "a" * 16})]))
     response = FakeProvider(dialect, script).send(agent.host.say("Go.").request)
@@ -83,32 +62,28 @@ def test_one_call_answers_in_the_providers_own_form(tmp_path, dialect, as_object
     assert agent.tools.answer(theirs) is None
     id, name, arguments = agent.host.wire.calls(response)[1]
     [expected] = agent.host.wire.results([(id, name, agent.tools.run(name, arguments))])
-    expected = (
-        expected[{"anthropic": "content", "gemini": "parts"}[dialect]][0]
-        if "id" not in str(list(expected))
-        else expected
-    )
+    expected = expected[key][0] if (key := {"anthropic": "content", "gemini": "parts"}.get(dialect)) else expected
     assert "the original" in str(expected)
     assert agent.tools.answer(ours) == asyncio.run(agent.tools.aanswer(ours)) == expected
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
 def test_snip_removes_the_stretch_keeps_the_note_and_can_be_recalled(tmp_path, dialect):
-    agent = Agent(tmp_path, dialect)
-    ids = re.findall(r"amiss\s+\[#(\d+)\]", agent.run(tool_loop(6)))
+    agent = agent_in(tmp_path, dialect)
+    ids = re.findall(r"amiss\s+\[#(\d+)\]", agent.work("step", 6))
     seen = agent.use("snip", first=int(ids[1]), last=int(ids[3]), note="Port 8443 is the one.")
-    assert [n for n in range(6) if f"step {n}.0: line 3 " in seen] == [0, 4, 5]
+    assert [n for n in range(6) if f"step {n}: line 3 " in seen] == [0, 4, 5]
     assert "Port 8443 is the one." in seen
-    ref = re.search(r"ebbtide_recall\(ref=\W+(\w+)", seen)[1]
-    assert output_of(Call("bash", {"command": "step 2.0"})) in agent.tools.run("ebbtide_recall", {"ref": ref})
-    assert "step 2.0: line 3 " in agent.tools.run("ebbtide_search", {"handle": ref, "query": "step 2.0: line 3"})
+    ref = refs_in(seen)[0]
+    assert shows(agent.tools.run("ebbtide_recall", {"ref": ref}), "step 2")
+    assert "step 2: line 3 " in agent.tools.run("ebbtide_search", {"handle": ref, "query": "step 2: line 3"})
 
 
 @pytest.mark.parametrize("window", [8_000, 32_000, 200_000])
 def test_a_recalled_page_is_never_spilled_again(tmp_path, window):
-    agent = Agent(tmp_path, window=window)
-    seen = agent.run(tool_loop(1), lambda call: output_of(call, 5_000))
-    ref = re.search(r"ebbtide_recall\(ref=\W+(\w+)", seen)[1]
+    agent = agent_in(tmp_path, window=window)
+    seen = agent.work("step", 1, output=lambda call: output_of(call, 5_000))
+    ref = refs_in(seen)[0]
     for page in (1, 2, 3):
         assert agent.tools.run("ebbtide_recall", {"ref": ref, "page": page}) in agent.use("recall", ref=ref, page=page)
 
@@ -126,7 +101,7 @@ def test_an_unknown_foreign_or_evicted_ref_gets_one_final_answer(folded):
 def test_arguments_as_models_write_them(folded):
     handle = folded.handle
     page = folded.tools.run("ebbtide_recall", {"ref": handle, "message": 4})
-    assert "step 1.0: line 29" in page
+    assert "step 1: line 29" in page
     for arguments in [
         f'{{"ref": "{handle}", "message": "#4"}}',
         {"ref": f' "{handle.upper()}" ', "message": "[#4]", "lines": "", "pattern": None, "page": 0},
@@ -167,9 +142,9 @@ def test_a_broken_store_is_told_to_the_model_without_its_place(folded, tmp_path)
 
 
 def test_a_choice_of_tools_and_names(tmp_path):
-    agent = Agent(tmp_path, only=["recall"], prefix="")
+    agent = agent_in(tmp_path, only=["recall"], prefix="")
     assert agent.tools.names == {"recall"}
-    seen = agent.run(tool_loop(1), lambda call: output_of(call, 5_000))
+    seen = agent.work("step", 1, output=lambda call: output_of(call, 5_000))
     assert "Original: recall(ref=" in seen and "[#" not in seen
     with pytest.raises(SettingsError, match="unknown tool 'recal'"):
         Tools(agent.compactor, only=["recal"])
