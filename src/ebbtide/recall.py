@@ -1,5 +1,6 @@
 """Getting back what left the view: exactly for a program, a page at a time for a model."""
 
+import re
 from bisect import bisect_right
 from collections.abc import Iterator
 from itertools import islice
@@ -82,6 +83,11 @@ def search(store: Store, scope: str | None, handle: str, query: str, limit: int 
         return store.search(scope, [piece.ref for piece in Plan.decode(row.body).pieces], query, limit)
     store.get(scope, handle)
     return store.search(scope, [handle], query, limit)
+
+
+def parse_ref(text: str) -> str:
+    """A ref or handle also comes in quotes, or as the path of its file."""
+    return found[0] if (found := re.search(r"\b[a-z0-9]{16}(?=(?:\.txt)?\W*$)", text[-200:].lower())) else text
 
 
 def parse_lines(text: str) -> Lines:

@@ -71,7 +71,6 @@ SPECS = (
 VERBS = tuple(spec.name for spec in SPECS)
 
 _MOST_HITS = 20
-_REF = re.compile(r"\b[a-z2-7]{16}(?=\.txt|\W*$)")
 _FINAL = (
     "Asking again will not help. Check it against the notice; if it is right, get the information from its source "
     "(read the file or run the command again, if that is safe), or ask the user."
@@ -197,9 +196,7 @@ def _required(given: Arguments, name: str) -> object:
 
 
 def _ref(given: Arguments, name: str, alias: str) -> str:
-    """Models also pass a ref in quotes, or as the path of its file."""
-    text = str(_required({name: given[alias], **given} if alias in given else given, name))[-200:]
-    return found[0] if (found := _REF.search(text.lower())) else text
+    return recall.parse_ref(str(_required(given, alias if alias in given and name not in given else name)))
 
 
 def _number(given: Arguments, name: str) -> int | None:
