@@ -1,6 +1,6 @@
 """A plan in the making. Levels stage their edits here, and nothing counts until the engine files it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Literal
 
 from msgspec import structs
@@ -102,10 +102,20 @@ class Draft:
 
     def in_view(self, start: int) -> Iterator[tuple[Address, Part]]:
         """The parts from message `start` on that no fold or gap hides."""
-        gaps = self.plan.gaps
-        for address, part in self.history.parts(max(start, self.plan.cut)):
-            if not (gaps and any(gap.start <= address[0] < gap.end for gap in gaps)):
+        plan = self.plan
+        for address, part in self.history.parts(max(start, plan.cut)):
+            if not (plan.gaps and plan.hides(address[0])):
                 yield address, part
+
+    def has_orphan(self) -> bool:
+        """Whether a result in view answers a call that is not."""
+        plan = self.plan
+        for (index, _), (called, _) in reversed(self.history.calls.items()):
+            if index < plan.cut:
+                break
+            if (called < plan.cut or plan.gaps) and plan.hides(called) and not plan.hides(index):
+                return True
+        return False
 
     def editable(self, start: int) -> Iterator[tuple[Address, Part]]:
         """The results, user-role texts and attachments in view from `start` on that a level may replace."""
@@ -122,6 +132,11 @@ class Draft:
             self._pieces[ref] = Piece(ref, kind, label, start, end)
             self.texts[ref] = text
         return ref
+
+    def adopt(self, pieces: Iterable[Piece]) -> None:
+        """List pieces that are in the store already."""
+        for piece in pieces:
+            self._pieces.setdefault(piece.ref, piece)
 
     def keep_part(self, address: Address, part: Part) -> tuple[str, ...]:
         index = address[0]
@@ -205,7 +220,7 @@ class Draft:
         thoughts = [
             f"=== #{index} assistant thinking ===\n{part.text}\n"
             for (index, _), part in self.in_view(start)
-            if part.kind == "thinking" and part.text and not any(a <= index < b for a, b in ranges)
+            if part.kind == "thinking" and part.text and not self.plan.drops_thinking(index)
         ]
         refs = (self.keep("".join(thoughts), "other", "dropped thinking", start, length),) if thoughts else ()
         earlier = tuple((a, min(b, start)) for a, b in ranges if a < start and b > self.plan.cut)

@@ -2,13 +2,14 @@
 
 import hmac
 import json
-from base64 import b32encode
 from hashlib import sha256
+from string import ascii_lowercase
 from typing import Any
 
 import msgspec
 
 _encode = msgspec.json.Encoder(order="sorted").encode
+_LETTERS = (ascii_lowercase.encode() * 10)[:256]
 
 
 def digest(value: Any) -> bytes:
@@ -28,8 +29,8 @@ def link(previous: bytes, message: bytes) -> bytes:
 
 
 def name(data: bytes) -> str:
-    """Sixteen characters that a model copies reliably."""
-    return b32encode(data[:10]).decode().lower()
+    """Sixteen letters. All names weigh the same, so that chance never moves a decision."""
+    return sha256(data).digest()[:16].translate(_LETTERS).decode()
 
 
 def ref(secret: bytes, scope: str, text: str) -> str:

@@ -139,6 +139,13 @@ class Plan(Struct, frozen=True, omit_defaults=True):
     def cut(self) -> int:
         return self.fold.end if self.fold else 0
 
+    def hides(self, index: int) -> bool:
+        """Whether a fold or a gap stands for this message."""
+        return index < self.cut or any(gap.start <= index < gap.end for gap in self.gaps)
+
+    def drops_thinking(self, index: int) -> bool:
+        return any(start <= index < end for start, end in self.unthought)
+
     def encode(self) -> bytes:
         try:
             return msgspec.json.encode(self)

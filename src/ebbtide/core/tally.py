@@ -7,21 +7,28 @@ from ebbtide.core.plan import Plan
 
 
 def survivors(history: History, start: int, end: int) -> list[int]:
-    """The messages of a removed span that stay: protocol state, each once, and the newest checkpoint."""
-    lasting: dict[bytes, int] = {}
+    """The messages of a removed span that stay: the newest checkpoint, each instruction once, every change of state."""
+    lasting: dict[object, int] = {}
+    change: tuple[bytes, int] = b"", 0
     for index in history.lasting:
         if start <= index < end:
             message = history.messages[index]
-            lasting[b"" if message.lasting == "checkpoint" else message.digest()] = index
+            if message.lasting == "checkpoint":
+                lasting[None] = index
+            elif all(part.kind == "text" for part in message.parts):
+                lasting[message.digest()] = index
+            else:  # a tool may be added, removed and added again
+                change = change if (digest := message.digest()) == change[0] else (digest, index)
+                lasting[change] = index
     return sorted(lasting.values())
 
 
 class Tally:
-    __slots__ = ("cut", "media", "media_bytes", "preface", "stable", "sums")
+    __slots__ = ("_checkpoint", "cut", "media", "media_bytes", "preface", "stable", "sums")
 
     def __init__(self, history: History, plan: Plan) -> None:
         stable, changing = notices.preface(plan)
-        self.cut = plan.cut
+        self.cut, self._checkpoint = plan.cut, -1
         self.stable = sum(block.weight for block in stable)
         self.preface = self.stable + sum(block.weight for block in changing)
         self.preface += sum(history.messages[i].parts[p].weight for i, p in plan.fold.media) if plan.fold else 0
@@ -39,7 +46,7 @@ class Tally:
         for index in range(self.cut, plan.length):
             message, weight = history.messages[index], notes.pop(index, 0)
             if index not in hidden:
-                thinks = not any(start <= index < end for start, end in plan.unthought)
+                thinks = not plan.drops_thinking(index)
                 for position, part in enumerate(message.parts):
                     if edit := edits.get((index, position)):
                         weight += weigh(notices.edit_text(plan, edit)) + RESULT_FRAME
@@ -62,8 +69,11 @@ class Tally:
             self._add(message, weight)
 
     def _add(self, message: Message, weight: float) -> None:
-        # A provider ignores all that precedes its own checkpoint.
-        self.sums.append(weight if message.lasting == "checkpoint" else self.sums[-1] + weight)
+        if message.lasting == "checkpoint":  # a provider ignores all that precedes its own
+            self._checkpoint = self.cut + len(self.sums) - 1
+            self.sums.append(weight)
+        else:
+            self.sums.append(self.sums[-1] + weight)
 
     @property
     def weight(self) -> float:
@@ -71,9 +81,9 @@ class Tally:
 
     def since(self, index: int) -> float:
         """The weight in view of the messages from `index` on."""
-        before = self.sums[max(0, index - self.cut)]
-        return self.sums[-1] - before if before <= self.sums[-1] else self.sums[-1]
+        return self.sums[-1] - (0 if index <= self._checkpoint else self.sums[max(0, index - self.cut)])
 
 
 def lasting_weight(history: History, start: int, end: int) -> float:
-    return sum(history.sums[index + 1] - history.sums[index] for index in survivors(history, start, end))
+    messages = (history.messages[index] for index in survivors(history, start, end))
+    return sum(part.weight for m in messages for part in m.parts if m.lasting == "state" or part.kind == "attachment")

@@ -102,7 +102,7 @@ def lay_out(
             waiting = []
         if labelled and message.role == "user":
             _label(history, index, texts[index])
-        unthought = message.role == "assistant" and any(start <= index < end for start, end in plan.unthought)
+        unthought = message.role == "assistant" and plan.drops_thinking(index)
         unthought = unthought and any(part.kind == "thinking" for part in message.parts)
         if unthought or texts.get(index):
             layout.append([dialect.edit(messages[index], texts[index], unthought)])

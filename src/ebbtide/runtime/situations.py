@@ -85,7 +85,7 @@ class Situations:
             _remember(self._limits, key, (plan.learned_window, plan.counts_output))
 
     def meter(self, scope: str, model: str) -> Meter:
-        return self._meters.get((scope, model)) or Meter()
+        return self._meters.get((scope, model)) or catalogue.meter(model)
 
     def truncated(self, track: Track, reported: int, expected: int) -> None:
         """Usage was far too low. A server of unknown window that stops just under a power of two has shown it."""
