@@ -1,16 +1,26 @@
 """Readers of agents' logs. Each gives recordings: whole histories, as requests that the provider would accept."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from msgspec.structs import replace
 
-from ebbtide.errors import InvalidRequestError
+from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.replay.logs import claude_code, codex, langgraph, pi, plain, trae, trajectories
-from ebbtide.replay.logs.recording import Call, Compaction, Recording, Usage
+from ebbtide.replay.logs.recording import Call, Compaction, Json, Recording
 from ebbtide.replay.logs.records import Record, load
 
-__all__ = ["Call", "Compaction", "Recording", "Usage", "read"]
+__all__ = ["Call", "Compaction", "Recording", "naming", "read", "read_request"]
+
+
+class Given(NamedTuple):
+    """`list_key` is set where the file held only the request's list of messages."""
+
+    request: Json
+    form: str | None
+    list_key: str
 
 
 class _Reader(Protocol):
@@ -27,10 +37,29 @@ _FORMATS = (
 
 def read(path: Path) -> list[Recording]:
     """The conversations in a file, the main one first. Each has at least one call."""
-    try:
+    with naming(path):
         return _recordings(load(path))
-    except InvalidRequestError as error:
+
+
+def read_request(path: Path) -> Given:
+    """A request exactly as the file has it, or else the whole of the file's main conversation."""
+    with naming(path):
+        records = load(path)
+        if len(records) == 1 and plain.is_request(records[0]) and not trajectories.recognises(records[0]):
+            return Given(records[0].value, None, "")
+        recording = _recordings(records)[0]
+    return Given(recording.request(), recording.form, recording.list_key * (recording.source == plain.MESSAGE_LIST))
+
+
+@contextmanager
+def naming(path: Path) -> Iterator[None]:
+    """Say which file an error is about."""
+    try:
+        yield
+    except EbbtideError as error:
         raise type(error)(f"{path}: {error}") from None
+    except OSError as error:
+        raise InvalidRequestError(f"{path}: {error.strerror or error}") from None
 
 
 def _recordings(records: list[Record]) -> list[Recording]:

@@ -5,11 +5,16 @@ from datetime import datetime
 from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
-from ebbtide.replay.logs.recording import Json, Recording, Usage
+from ebbtide.core.events import Usage
+from ebbtide.replay.logs.recording import Json, Recording
 from ebbtide.replay.logs.records import Record, seconds
 from ebbtide.replay.logs.turns import Input, Reply, Reset, Turn, abandoned, assemble, text_blocks
 
 _HIDDEN = "Claude Code does not log its system prompt, memory files, or the reminders and hook output that it adds."
+
+
+class _Written(Struct):
+    ephemeral_1h_input_tokens: int = 0
 
 
 class _Usage(Struct):
@@ -17,6 +22,7 @@ class _Usage(Struct):
     output_tokens: int = 0
     cache_read_input_tokens: int | None = None
     cache_creation_input_tokens: int | None = None
+    cache_creation: _Written | None = None
 
 
 class _Message(Struct):
@@ -61,7 +67,8 @@ def read(records: list[Record]) -> list[Recording]:
         turns = _turns(live)
         left_out = _count_replies([link for link, _ in tree]) - _count_replies(live)
         part = f"sub-agent {len(agents) + 1}" if tree[0][0].is_sidechain else f"session {len(main) + 1}" * bool(main)
-        recording = assemble("Claude Code", "anthropic", turns, part=part, notes=(_HIDDEN, *abandoned(left_out)))
+        notes = _HIDDEN, *abandoned(left_out)
+        recording = assemble("Claude Code", "anthropic", turns, head=_head(live), part=part, notes=notes)
         if recording.calls:
             (agents if tree[0][0].is_sidechain else main).append(recording)
     return main + agents
@@ -124,6 +131,13 @@ def _live(tree: _Tree) -> list[_Link]:
     return [link for n, (link, _) in enumerate(tree) if n in chosen or n in beside]
 
 
+def _head(links: list[_Link]) -> Json:
+    """The usage shows whether the session paid for the one-hour cache."""
+    usages = (link.message.usage for link in links if isinstance(link, _Entry))
+    long = any(usage and usage.cache_creation and usage.cache_creation.ephemeral_1h_input_tokens for usage in usages)
+    return {"cache_control": {"type": "ephemeral", "ttl": "1h"}} if long else {}
+
+
 def _is_reply(entry: _Entry) -> bool:
     return entry.type == "assistant" and entry.message.model != "<synthetic>"
 
@@ -156,4 +170,4 @@ def _turns(links: list[_Link]) -> list[Turn]:
 
 def _usage(usage: _Usage) -> Usage:
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
-    return Usage(usage.input_tokens + read + written, usage.output_tokens, read, written)
+    return Usage(usage.input_tokens + read + written, read, written, usage.output_tokens)

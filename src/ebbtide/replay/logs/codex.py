@@ -5,7 +5,8 @@ from typing import Generic, TypeVar
 
 from msgspec import Struct
 
-from ebbtide.replay.logs.recording import Json, Recording, Usage
+from ebbtide.core.events import Usage
+from ebbtide.replay.logs.recording import Json, Recording
 from ebbtide.replay.logs.records import Record, seconds
 from ebbtide.replay.logs.turns import Input, Reply, Reset, Turn, assemble
 
@@ -97,7 +98,7 @@ class _Rollout:
         if info is None or info == self._info or not info.last_token_usage.input_tokens:
             return
         last = info.last_token_usage
-        usage = Usage(last.input_tokens, last.output_tokens, last.cached_input_tokens, 0, last.reasoning_output_tokens)
+        usage = Usage(last.input_tokens, last.cached_input_tokens, 0, last.output_tokens, last.reasoning_output_tokens)
         self._info, self._counted, self.window = info, True, info.model_context_window or self.window
         if self._reply is None or self._usage_leads:
             self._usage_leads, self._early_usage = True, usage

@@ -4,7 +4,8 @@ import json
 
 from msgspec import Struct, field
 
-from ebbtide.replay.logs.recording import Json, Recording, Usage
+from ebbtide.core.events import Usage
+from ebbtide.replay.logs.recording import Json, Recording
 from ebbtide.replay.logs.records import Record
 from ebbtide.replay.logs.turns import Input, Reply, Turn, assemble
 
@@ -76,7 +77,7 @@ def _turn(message: _Message) -> Turn:
     usage = None
     if used := message.usage_metadata:
         cache = used.input_token_details
-        usage = Usage(used.input_tokens, used.output_tokens, cache.cache_read or 0, cache.cache_creation or 0)
+        usage = Usage(used.input_tokens, cache.cache_read or 0, cache.cache_creation or 0, used.output_tokens)
     return Reply([entry], None, message.response_metadata.model_name, usage)
 
 

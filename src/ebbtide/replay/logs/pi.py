@@ -4,7 +4,8 @@ from datetime import datetime
 
 from msgspec import UNSET, Struct, UnsetType, field
 
-from ebbtide.replay.logs.recording import Json, Recording, Usage
+from ebbtide.core.events import Usage
+from ebbtide.replay.logs.recording import Json, Recording
 from ebbtide.replay.logs.records import Record, seconds
 from ebbtide.replay.logs.turns import Input, Reply, Reset, Turn, abandoned, assemble, text_blocks
 
@@ -102,7 +103,7 @@ def _turn(entry: _Entry) -> Turn:
     blocks = _blocks(message.content or entry.content or entry.summary)
     if message.role == "assistant":
         used = message.usage
-        usage = Usage(used.input + used.cache_read + used.cache_write, used.output, used.cache_read, used.cache_write)
+        usage = Usage(used.input + used.cache_read + used.cache_write, used.cache_read, used.cache_write, used.output)
         return Reply(blocks, seconds(entry.timestamp), message.model, usage)
     if message.role == "toolResult":
         result = {"type": "tool_result", "tool_use_id": message.tool_call_id, "content": blocks}

@@ -20,18 +20,18 @@ class _Body(Struct):
 
 def recognises(record: Record) -> bool:
     first = Record(record.line, record.value[0]) if isinstance(record.value, list) and record.value else record
-    return _is_body(first) or first.get("role") is not None
+    return is_request(first) or first.get("role") is not None
 
 
 def read(records: list[Record]) -> list[Recording]:
     if len(records) == 1 and isinstance(records[0].value, list):
         records = [Record(records[0].line, value) for value in records[0].read_as(list[Json])]
-    if not any(map(_is_body, records)):
+    if not any(map(is_request, records)):
         return [_recording(Record(1, {"messages": [record.read_as(Json) for record in records]}), MESSAGE_LIST)]
-    return [_recording(record, REQUEST) for record in records if _is_body(record)]
+    return [_recording(record, REQUEST) for record in records if is_request(record)]
 
 
-def _is_body(record: Record) -> bool:
+def is_request(record: Record) -> bool:
     return record.get("messages") is not None or (record.get("input") is not None and record.get("type") is None)
 
 

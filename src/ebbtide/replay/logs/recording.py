@@ -4,18 +4,10 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from ebbtide.core.events import Usage
+
 Json = dict[str, Any]
 Form = Literal["anthropic", "chat", "responses"]
-
-
-class Usage(Struct, frozen=True):
-    """What the provider reported. `prompt` includes both cache figures, and `output` includes `reasoning`."""
-
-    prompt: int
-    output: int = 0
-    cache_read: int = 0
-    cache_write: int = 0
-    reasoning: int = 0
 
 
 class Compaction(Struct, frozen=True):
@@ -53,6 +45,10 @@ class Recording(Struct, frozen=True):
     window: int | None = None
     notes: tuple[str, ...] = ()
 
+    @property
+    def list_key(self) -> str:
+        return "input" if self.form == "responses" else "messages"
+
     def request(self, call: Call | None = None) -> Json:
         """The request of this call had nothing ever been compacted; by default, the whole history."""
         return self._request(call or self.calls[-1], self.history[: call.start if call else None])
@@ -68,7 +64,14 @@ class Recording(Struct, frozen=True):
         return response(self.form, call.model, self.history[call.start : call.end], usage or call.usage)
 
     def _request(self, call: Call, history: list[Json]) -> Json:
-        return {**self.head, "model": call.model, "input" if self.form == "responses" else "messages": history}
+        return {**self.head, "model": call.model, self.list_key: history}
+
+
+def reply_of(form: Form, text: str) -> list[Json]:
+    """The history entries of a reply in text alone."""
+    if form == "responses":
+        return [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}]
+    return [{"role": "assistant", "content": text}]
 
 
 def response(form: Form, model: str, reply: list[Json], usage: Usage | None) -> Json:
@@ -93,15 +96,15 @@ def response(form: Form, model: str, reply: list[Json], usage: Usage | None) -> 
 def _wire_usage(form: Form, usage: Usage) -> Json:
     if form == "anthropic":
         return {
-            "input_tokens": usage.prompt - usage.cache_read - usage.cache_write,
-            "cache_read_input_tokens": usage.cache_read,
-            "cache_creation_input_tokens": usage.cache_write,
+            "input_tokens": usage.prompt - usage.cached - usage.written,
+            "cache_read_input_tokens": usage.cached,
+            "cache_creation_input_tokens": usage.written,
             "output_tokens": usage.output,
         }
     sent, received = ("prompt", "completion") if form == "chat" else ("input", "output")
     return {
         f"{sent}_tokens": usage.prompt,
-        f"{sent}_tokens_details": {"cached_tokens": usage.cache_read, "cache_write_tokens": usage.cache_write},
+        f"{sent}_tokens_details": {"cached_tokens": usage.cached, "cache_write_tokens": usage.written},
         f"{received}_tokens": usage.output,
         f"{received}_tokens_details": {"reasoning_tokens": usage.reasoning},
         "total_tokens": usage.prompt + usage.output,

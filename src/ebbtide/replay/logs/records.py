@@ -41,7 +41,7 @@ def seconds(moment: datetime | None) -> float | None:
 
 
 def load(path: Path) -> list[Record]:
-    """Read JSON or JSON Lines, gzipped or not. A half-written last line is left out."""
+    """Read JSON or JSON Lines, gzipped or not; "-" is standard input. A half-written last line is left out."""
     text = _text(path)
     records: list[Record] = []
     line, start, end = 1, 0, 0
@@ -64,7 +64,7 @@ def load(path: Path) -> list[Record]:
 
 
 def _text(path: Path) -> str:
-    with path.open("rb") as file:
+    with open(0 if str(path) == "-" else path, "rb") as file:
         try:
             data = (gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == _GZIP_MAGIC else file).read(MAX_BYTES + 1)
         except (EOFError, gzip.BadGzipFile, zlib.error) as error:

@@ -4,7 +4,8 @@ from datetime import datetime
 
 from msgspec import Struct
 
-from ebbtide.replay.logs.recording import Json, Recording, Usage
+from ebbtide.core.events import Usage
+from ebbtide.replay.logs.recording import Json, Recording
 from ebbtide.replay.logs.records import Record, seconds
 from ebbtide.replay.logs.turns import Input, Reply, Turn, assemble, text_blocks
 
@@ -91,4 +92,4 @@ def _usage(response: _Response) -> Usage | None:
     read, written = usage.cache_read_input_tokens or 0, usage.cache_creation_input_tokens or 0
     # The names are Anthropic's, but other providers count cached tokens inside the input.
     prompt = usage.input_tokens + (read + written if "claude" in (response.model or "") else 0)
-    return Usage(prompt, usage.output_tokens, read, written, usage.reasoning_tokens or 0)
+    return Usage(prompt, read, written, usage.output_tokens, usage.reasoning_tokens or 0)

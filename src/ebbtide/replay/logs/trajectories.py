@@ -3,7 +3,8 @@
 import msgspec
 from msgspec import Struct
 
-from ebbtide.replay.logs.recording import Json, Recording, Usage
+from ebbtide.core.events import Usage
+from ebbtide.replay.logs.recording import Json, Recording
 from ebbtide.replay.logs.records import Record
 from ebbtide.replay.logs.turns import Input, Reply, Turn, assemble
 
@@ -89,5 +90,5 @@ def _turn(message: _Message) -> Turn:
     if used := response.usage:
         sent, received = used.prompt_tokens_details or _Details(), used.completion_tokens_details or _Details()
         cached = sent.cached_tokens or 0, sent.cache_write_tokens or 0
-        usage = Usage(used.prompt_tokens, used.completion_tokens, *cached, received.reasoning_tokens or 0)
+        usage = Usage(used.prompt_tokens, *cached, used.completion_tokens, received.reasoning_tokens or 0)
     return Reply([entry], response.created, response.model, usage)

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ebbtide.core.events import Usage
 from ebbtide.replay.logs.forms import NO_INPUT, WRITERS, Writer
-from ebbtide.replay.logs.recording import Call, Compaction, Form, Json, Recording, Usage
+from ebbtide.replay.logs.recording import Call, Compaction, Form, Json, Recording
 
 UNKNOWN_MODEL = "unknown"
 ASSUMED_GAP = 10.0

@@ -1,0 +1,34 @@
+import json
+import re
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ebbtide.cli.proxy_options import PolicyName, StorePlace, say
+from ebbtide.cli.stored import write
+from ebbtide.compactor import Compactor
+from ebbtide.replay import logs
+
+_UNSAFE = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def command(
+    file: Annotated[Path, typer.Argument(help="A request, a list of messages or a log; - is standard input.")],
+    if_due: Annotated[bool, typer.Option("--if-due", help="Do only what the policy would do on this call.")] = False,
+    window: Annotated[int | None, typer.Option(min=1, metavar="TOKENS", help="By default the model's.")] = None,
+    policy: PolicyName = None,
+    store: StorePlace = None,
+    scope: Annotated[str, typer.Option(metavar="TENANT", help="Keep what is folded under this tenant.")] = "",
+) -> None:
+    """Write the compacted request to standard output. Calls no model; what is folded goes to the store."""
+    given = logs.read_request(file := file.expanduser())
+    with Compactor(window=window, policy=policy, store=store) as compactor, logs.naming(file):
+        act = compactor.prepare if if_due else compactor.compact
+        view = act(given.request, scope=scope, dialect=given.form)
+    text = json.dumps(view.request[given.list_key] if given.list_key else view.request, ensure_ascii=False, indent=2)
+    write(_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f"), text) + "\n")
+    if view.changed and view.handle:
+        say(f"about {view.full_tokens:,} tokens became {view.tokens:,}; what left: ebbtide recall {view.handle}")
+    else:
+        say(f"nothing to compact{f' in about {view.tokens:,} tokens' if view.tokens else ''}")

@@ -1,0 +1,38 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from ebbtide.cli.proxy_options import PolicyName, StorePlace
+from ebbtide.cli.replaying import AsJson, ModelName, Window, choose, print_json
+from ebbtide.cli.stored import Scope, existing_store
+from ebbtide.errors import InvalidRequestError
+from ebbtide.report import context, live, terminal
+
+
+def command(
+    file: Annotated[
+        Path | None, typer.Argument(metavar="[FILE]", help="A request or a log. By default, the latest live call.")
+    ] = None,
+    as_json: AsJson = False,
+    window: Window = None,
+    policy: PolicyName = None,
+    model: ModelName = None,
+    store: StorePlace = None,
+    scope: Scope = None,
+) -> None:
+    """Show what fills the window, and how far off the next rewrite is."""
+    if file:
+        found = context.of_file(file.expanduser(), choose(policy, window, model))
+    elif window or policy or model:
+        raise InvalidRequestError("--window, --policy and --model need a file: a live conversation has its own.")
+    else:
+        with existing_store(store) as opened:
+            stories = live.recent(opened, scope, 1)
+        if not stories:
+            raise InvalidRequestError("The store has no record of a model call yet. Name a request or a log instead.")
+        found = context.of_story(stories[0])
+    if as_json:
+        print_json(found)
+    else:
+        terminal.show_context(terminal.console(), found)
