@@ -54,7 +54,7 @@ def test_claude_code_merges_the_lines_of_one_response(load):
         {"role": "assistant", "content": [text("Looking."), use("t")]},
         {"role": "user", "content": [result("t")]},
     ]
-    assert [tool["name"] for tool in recording.head["tools"]] == ["Bash"]
+    assert [tool["name"] for tool in recording.head["tools"]] == ["Bash", "Read"]
 
 
 def test_claude_code_follows_the_branch_that_ends_the_log(load):

@@ -92,23 +92,31 @@ def through_cache(prompt: int, cached: float, output: int, prices: Prices) -> Us
     return Usage(prompt, cached, prompt - cached if prices.write > 1 else 0, output)
 
 
-def account(
-    calls: Iterable[tuple[float, Entry]], *, simulated: bool = False, rereads: Sequence[float] = ()
-) -> list[Line]:
-    """Bill one conversation. Reported usage stands as it is, unless it is `simulated` and so gives only sizes."""
+class Simulated(Struct, frozen=True, gc=False):
+    """What a replay supplies for a call, whose usage then gives only sizes."""
+
+    warm: bool
+    """The cache still holds the call before."""
+    shared: int = 0
+    """The opening tokens that it holds in any case, from other conversations."""
+    rereads: float = 0
+
+
+def account(calls: Iterable[tuple[float, Entry]], simulated: Sequence[Simulated] = ()) -> list[Line]:
+    """Bill one conversation. Reported usage stands as it is."""
     lines: list[Line] = []
     freed: dict[str, float] = {}
     before: _Pair | None = None
     for number, (time, entry) in enumerate(calls):
         if before and before.entry.model != entry.model:
             before = None
-        before = pair = _pair(time, entry, before, simulated)
+        supplied = simulated[number] if simulated else None
+        before = pair = _pair(time, entry, before, supplied)
         ours, whole = Bill.of(pair.ours, entry.prices), Bill.of(pair.whole, entry.prices)
         if entry.went_back and not entry.shadow:
             ours, whole = Bill(rereads=ours.total), Bill()
-        if entry.summaries or rereads:
-            reread = ours.rereads + (rereads[number] if rereads else 0)
-            ours = structs.replace(ours, summaries=_summaries(entry), rereads=reread)
+        rereads = ours.rereads + (supplied.rereads if supplied else 0)
+        ours = structs.replace(ours, summaries=_summaries(entry), rereads=rereads)
         rate = entry.prices.dollars
         saved = _by_level(entry, whole.total - ours.total, ours.summaries, freed)
         lines.append(
@@ -118,7 +126,7 @@ def account(
 
 
 class _Pair(Struct, frozen=True):
-    """The usage of the view and of the whole history. One of them was sent, and the other is worked out."""
+    """The usage of the view and of the whole history. At most one of them was sent; the rest is worked out."""
 
     time: float
     entry: Entry
@@ -128,37 +136,45 @@ class _Pair(Struct, frozen=True):
     """The provider has been seen to cache."""
 
 
-def _pair(time: float, entry: Entry, before: _Pair | None, simulated: bool) -> _Pair:
+def _pair(time: float, entry: Entry, before: _Pair | None, simulated: Simulated | None) -> _Pair:
     prices, reported = entry.prices, entry.usage
     ours, whole = _sizes(entry, before)
-    rewritten = entry.unchanged is not None
     warm = before is not None and time - before.time <= prices.cache_seconds
-    held_whole = before.whole.prompt if before else 0
-    held_ours = before.ours.prompt if before else 0
+    held_ours, held_whole = (before.ours.prompt, before.whole.prompt) if before else (0, 0)
     if entry.unchanged is not None:
         held_ours = min(held_ours, round(entry.unchanged * ours / entry.weight))
     if simulated or reported is None:
-        output = reported.output if reported else 0
-        pair = (
-            through_cache(size, held * warm, output, prices) for size, held in ((ours, held_ours), (whole, held_whole))
+        cache, output = simulated or Simulated(warm), reported.output if reported else 0
+        return _Pair(
+            time,
+            entry,
+            through_cache(ours, max(cache.shared, held_ours * cache.warm), output, prices),
+            through_cache(whole, max(cache.shared, held_whole * cache.warm), output, prices),
+            caches=True,
         )
-        return _Pair(time, entry, next(pair), next(pair), True)
-
-    # What was not sent shares the luck of what was: a miss that no rewrite explains is a miss for both.
     caches = bool(reported.cached or reported.written or (before and before.caches))
-    size, held_sent, held = (ours, held_whole, held_ours) if entry.shadow else (whole, held_ours, held_whole)
-    if before is None:
-        held_sent, held = reported.cached, reported.cached + size - reported.prompt
-    if rewritten and not entry.shadow:
-        cached = held if warm and caches else reported.cached
-    elif reported.cached * 2 >= (min(held_sent, reported.prompt) if before else reported.prompt):
-        cached = held if rewritten else held + reported.cached - held_sent
+    if entry.shadow:
+        cached = _shared_luck(reported, held_whole, held_ours, ours)
+        cached = cached if entry.unchanged is None else min(cached, held_ours or reported.cached)
+        return _Pair(time, entry, _beside(reported, ours, cached), reported, caches)
+    if entry.unchanged is None:
+        cached = _shared_luck(reported, held_ours, held_whole, whole)
     else:
-        cached = min(reported.cached, held) if rewritten else reported.cached
-    cached = max(0, min(size, cached))
-    uncached = reported.prompt - reported.cached - reported.written
-    other = Usage(size, cached, max(0, size - cached - uncached) if reported.written else 0, reported.output)
-    return _Pair(time, entry, *((other, reported) if entry.shadow else (reported, other)), caches)
+        cached = held_whole if warm and caches else reported.cached
+    return _Pair(time, entry, reported, _beside(reported, whole, cached), caches)
+
+
+def _shared_luck(sent: Usage, held_of_sent: int, held: int, size: int) -> int:
+    """The cached part of a prompt that was not sent. A miss that no rewrite explains is a miss for both."""
+    if sent.cached * 2 < min(held_of_sent or sent.prompt, sent.prompt):
+        return sent.cached
+    return sent.cached + (held - held_of_sent if held_of_sent else size - sent.prompt)
+
+
+def _beside(sent: Usage, size: int, cached: int) -> Usage:
+    """The usage of a prompt that was not sent, from a provider that writes to its cache as it did for `sent`."""
+    cached, uncached = max(0, min(size, cached)), sent.prompt - sent.cached - sent.written
+    return Usage(size, cached, max(0, size - cached - uncached) if sent.written else 0, sent.output)
 
 
 def _sizes(entry: Entry, before: _Pair | None) -> tuple[int, int]:
@@ -175,6 +191,8 @@ def _sizes(entry: Entry, before: _Pair | None) -> tuple[int, int]:
         return ours, ours
     if before is None:
         return ours, round(ours * entry.full_weight / entry.weight)
+    if entry.went_back:
+        return ours, before.whole.prompt
     if before.entry.handle == entry.handle:
         return ours, max(1, before.whole.prompt + ours - before.ours.prompt)
     return ours, max(

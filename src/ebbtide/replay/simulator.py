@@ -10,7 +10,7 @@ from ebbtide.compactor import Compactor
 from ebbtide.core.events import Usage
 from ebbtide.policy import Policy
 from ebbtide.replay import billing, stand_in
-from ebbtide.replay.billing import UNCOMPACTED, Bill, Charge, Line, Run
+from ebbtide.replay.billing import UNCOMPACTED, Bill, Charge, Line, Run, Simulated
 from ebbtide.replay.memory import memory_store
 from ebbtide.replay.rereads import Rereads
 from ebbtide.replay.tape import Tape
@@ -41,19 +41,15 @@ def play(
 ) -> Played:
     """Give an empty `store` to keep the plans and what left the view. `step` is called after each call."""
     kept = store or memory_store()
-    rereads, extra = Rereads(tape), []
+    rereads, simulated = Rereads(tape), []
     number, size = 0, 0.0
     last: View | None = None
 
-    def warm(view: View) -> bool:
-        assert view.ticket is not None
-        idle = tape.calls[number].time - tape.calls[number - 1].time
-        return (
-            tape.models[number] == tape.models[number - 1] and idle <= view.ticket.watch.situation.prices.cache_seconds
-        )
-
     def summarise(request: Any) -> Any:
-        return stand_in.summary(tape, number, request, last.request if last and warm(last) else None)
+        cached = (
+            last.request if last and last.ticket and tape.warm(number, last.ticket.watch.situation.prices) else None
+        )
+        return stand_in.summary(tape, number, request, cached)
 
     try:
         with Compactor(
@@ -72,14 +68,16 @@ def play(
                 size = size + tape.growth(number, watch.tally) if grows else tape.size(number, watch.tally)
                 prompt = max(1, round(size))
                 compactor.record(view, tape.recording.response(call, Usage(prompt, output=tape.outputs[number])))
-                extra.append(rereads.charge(number, watch.plan, prompt, warm(view), watch.situation.prices))
+                warm = tape.warm(number, prices := watch.situation.prices)
+                reread = rereads.charge(number, watch.plan, prompt, warm, prices)
+                simulated.append(Simulated(warm, tape.shared(number), reread))
                 last = view
                 step()
         calls = [call for each in journal.entries(kept.calls(None, -inf)).values() for call in each]
     finally:
         if store is None:
             kept.close()
-    return Played(billing.account(calls, simulated=True, rereads=extra), rereads.count)
+    return Played(billing.account(calls, simulated), rereads.count)
 
 
 def recorded(tape: Tape) -> Run | None:

@@ -11,6 +11,7 @@ from msgspec import structs
 from ebbtide import dialects
 from ebbtide.core.conversation import Envelope, History
 from ebbtide.core.estimate import weigh
+from ebbtide.core.prices import Prices
 from ebbtide.core.tally import Tally
 from ebbtide.dialects import Dialect
 from ebbtide.errors import InvalidRequestError
@@ -79,7 +80,7 @@ class Tape:
         ]
         self.window = None if model else recording.window or self._long_window()
         """The window that the log shows, if any."""
-        self._shared = structs.replace(recording, head=self._head(), history=self._share(recording.history, lead))
+        self._played = structs.replace(recording, head=self._head(), history=self._share(recording.history, lead))
 
     @cached_property
     def needs(self) -> list[list[Need]]:
@@ -87,10 +88,23 @@ class Tape:
 
     def request(self, number: int) -> dict[str, Any]:
         """The request of a call, had nothing ever been compacted."""
-        return {**self._shared.request(self.calls[number]), "model": self.models[number]}
+        return {**self._played.request(self.calls[number]), "model": self.models[number]}
 
     def as_sent(self, number: int) -> dict[str, Any]:
-        return self._shared.as_sent(self.calls[number])
+        return self._played.as_sent(self.calls[number])
+
+    def warm(self, number: int, prices: Prices) -> bool:
+        """Whether the cache still holds the call before: it does within its lifetime, or where the log shows a hit."""
+        if not number or self.models[number] != self.models[number - 1]:
+            return False
+        last, call = self.calls[number - 1 : number + 1]
+        hit = call.usage is not None and call.model == self.models[number] and call.usage.cached > self._opening
+        return hit or call.time - last.time <= prices.cache_seconds
+
+    def shared(self, number: int) -> int:
+        """How much of the system prompt and tools the log shows to have been cached."""
+        usage = self.calls[number].usage
+        return min(usage.cached, round(self._opening)) if usage else 0
 
     def growth(self, number: int, tally: Tally) -> float:
         """The tokens that a call's new messages add to a view: what the log reports, for the share that is shown."""

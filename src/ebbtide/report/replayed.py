@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
+from itertools import pairwise
 from pathlib import Path
 
 from msgspec import Struct
@@ -80,8 +81,18 @@ def _notes(tape: Tape, lines: Sequence[Line], rereads: int) -> Iterator[str]:
         yield f"About {tape.hidden:,} tokens of the first prompt are not in the log. They count in every run."
     if not any(call.usage for call in tape.calls):
         yield "The file reports no usage, so every size is an estimate, and prompts count as cached."
+    if missed := _misses(tape, lines):
+        yield f"The recorded run missed the cache on {count(missed, 'call')} within its lifetime. Other runs hit it."
     if own := sum(call.follows_compaction for call in tape.calls):
         yield f"The recorded agent compacted {count(own, 'time')}. The log omits what its summaries cost."
+
+
+def _misses(tape: Tape, lines: Sequence[Line]) -> int:
+    return sum(
+        call.usage.cached * 2 < last.usage.prompt and tape.warm(number, lines[number].entry.prices)
+        for number, (last, call) in enumerate(pairwise(tape.calls), 1)
+        if last.usage and call.usage and last.compaction is call.compaction
+    )
 
 
 def figures(path: Path, stories: Sequence[Story]) -> Json:

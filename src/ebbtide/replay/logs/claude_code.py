@@ -11,6 +11,7 @@ from ebbtide.replay.logs.records import Record, seconds
 from ebbtide.replay.logs.turns import Input, Reply, Reset, Turn, abandoned, assemble, text_blocks
 
 _HIDDEN = "Claude Code does not log its system prompt, memory files, or the reminders and hook output that it adds."
+_READ = {"type": "tool_use", "name": "Read"}
 
 
 class _Written(Struct):
@@ -68,7 +69,9 @@ def read(records: list[Record]) -> list[Recording]:
         left_out = _count_replies([link for link, _ in tree]) - _count_replies(live)
         part = f"sub-agent {len(agents) + 1}" if tree[0][0].is_sidechain else f"session {len(main) + 1}" * bool(main)
         notes = _HIDDEN, *abandoned(left_out)
-        recording = assemble("Claude Code", "anthropic", turns, head=_head(live), part=part, notes=notes)
+        recording = assemble(
+            "Claude Code", "anthropic", turns, head=_head(live), part=part, notes=notes, reads_with=_READ
+        )
         if recording.calls:
             (agents if tree[0][0].is_sidechain else main).append(recording)
     return main + agents

@@ -10,6 +10,7 @@ from ebbtide.replay.logs.records import Record, seconds
 from ebbtide.replay.logs.turns import Input, Reply, Reset, Turn, abandoned, assemble, text_blocks
 
 _HIDDEN = "Pi does not log its system prompt."
+_READ = {"type": "tool_use", "name": "read"}
 _KINDS = ("message", "compaction", "branch_summary", "custom_message")
 
 
@@ -78,7 +79,8 @@ def read(records: list[Record]) -> list[Recording]:
         else:
             turns[position] = _turn(entry)
     replies = {n for n, link in enumerate(links) if isinstance(link, _Entry) and link.message.role == "assistant"}
-    return [assemble("Pi", "anthropic", list(turns.values()), notes=(_HIDDEN, *abandoned(len(replies - turns.keys()))))]
+    notes = _HIDDEN, *abandoned(len(replies - turns.keys()))
+    return [assemble("Pi", "anthropic", list(turns.values()), notes=notes, reads_with=_READ)]
 
 
 def _link(record: Record) -> _Link:

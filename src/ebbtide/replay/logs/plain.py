@@ -15,6 +15,7 @@ REQUEST, MESSAGE_LIST = "request", "message list"
 class _Body(Struct):
     model: str | None = None
     messages: list[Json] | None = None
+    contents: list[Json] | None = None
     input: list[Json] | str | None = None
 
 
@@ -32,16 +33,17 @@ def read(records: list[Record]) -> list[Recording]:
 
 
 def is_request(record: Record) -> bool:
-    return record.get("messages") is not None or (record.get("input") is not None and record.get("type") is None)
+    others = record.get("input") is not None or record.get("contents") is not None
+    return record.get("messages") is not None or (others and record.get("type") is None)
 
 
 def _recording(record: Record, source: str) -> Recording:
     body = record.read_as(_Body)
-    given = body.messages if body.messages is not None else body.input or []
+    given = body.messages if body.messages is not None else body.contents or body.input or []
     history: list[Json] = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    head = {key: value for key, value in record.value.items() if key not in ("messages", "input")}
-    form = "responses" if body.messages is None else _form(head, history)
-    if source == MESSAGE_LIST and (tools := WRITERS[form].tools(history)):
+    head = {key: value for key, value in record.value.items() if key not in ("messages", "input", "contents")}
+    form = _form(head, history) if body.messages is not None else "gemini" if body.contents else "responses"
+    if source == MESSAGE_LIST and form in WRITERS and (tools := WRITERS[form].tools(history)):
         head["tools"] = tools
     spans, position = [], 0
     for from_model, entries in groupby(history, _from_model):
@@ -56,10 +58,12 @@ def _recording(record: Record, source: str) -> Recording:
 
 def _from_model(entry: Json) -> bool:
     kind = str(entry.get("type"))
-    return entry.get("role") == "assistant" or kind == "reasoning" or kind.endswith("_call")
+    return entry.get("role") in ("assistant", "model") or kind == "reasoning" or kind.endswith("_call")
 
 
 def _form(head: Json, history: list[Json]) -> Form:
+    if history and all("parts" in entry for entry in history):
+        return "gemini"
     if any("role" not in entry and "type" in entry for entry in history):
         return "responses"
     if any(entry.get("role") in ("tool", "developer") or "tool_calls" in entry for entry in history):

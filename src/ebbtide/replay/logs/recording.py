@@ -7,7 +7,7 @@ from msgspec import Struct
 from ebbtide.core.events import Usage
 
 Json = dict[str, Any]
-Form = Literal["anthropic", "chat", "responses"]
+Form = Literal["anthropic", "chat", "responses", "gemini"]
 
 
 class Compaction(Struct, frozen=True):
@@ -47,7 +47,7 @@ class Recording(Struct, frozen=True):
 
     @property
     def list_key(self) -> str:
-        return "input" if self.form == "responses" else "messages"
+        return {"responses": "input", "gemini": "contents"}.get(self.form, "messages")
 
     def request(self, call: Call | None = None) -> Json:
         """The request of this call had nothing ever been compacted; by default, the whole history."""
@@ -71,12 +71,19 @@ def reply_of(form: Form, text: str) -> list[Json]:
     """The history entries of a reply in text alone."""
     if form == "responses":
         return [{"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": text}]}]
-    return [{"role": "assistant", "content": text}]
+    return [
+        {"role": "model", "parts": [{"text": text}]} if form == "gemini" else {"role": "assistant", "content": text}
+    ]
 
 
 def response(form: Form, model: str, reply: list[Json], usage: Usage | None) -> Json:
     """The response body that carries these history entries."""
     message: Json = reply[0] if reply else {"role": "assistant", "content": []}
+    if form == "gemini":
+        return {
+            "candidates": [{"content": message, "finishReason": "STOP"}],
+            "usageMetadata": usage and _wire_usage(form, usage),
+        }
     body: Json = {"model": model, "usage": usage and _wire_usage(form, usage)}
     if form == "responses":
         return body | {"object": "response", "status": "completed", "output": reply}
@@ -94,6 +101,9 @@ def response(form: Form, model: str, reply: list[Json], usage: Usage | None) -> 
 
 
 def _wire_usage(form: Form, usage: Usage) -> Json:
+    if form == "gemini":
+        counts = {"prompt": usage.prompt, "cachedContent": usage.cached, "candidates": usage.output}
+        return {f"{name}TokenCount": count for name, count in counts.items()}
     if form == "anthropic":
         return {
             "input_tokens": usage.prompt - usage.cached - usage.written,

@@ -60,14 +60,18 @@ def assemble(
     part: str = "",
     window: int | None = None,
     notes: tuple[str, ...] = (),
+    reads_with: Json | None = None,
 ) -> Recording:
-    """Join turns into one history. The log's own summaries stay out of it, since it keeps what they replaced."""
+    """Join turns into one history. The log's own summaries stay out of it, since it keeps what they replaced.
+
+    `reads_with` is a call of the tool with which this agent can read files, whether or not it did.
+    """
     writer = WRITERS[form]
     history, calls = _weave(writer, turns)
     if history and history[-1].get("content") == text_blocks(NO_INPUT):
         history.pop()
     head = ({"max_tokens": _MAX_TOKENS} if form == "anthropic" else {}) | (head or {})
-    if tools := writer.tools(history):
+    if tools := writer.tools(history + (writer.reply([reads_with]) if reads_with else [])):
         head["tools"] = tools
         notes += ("The file omits the tool schemas, so the names of the tools that were called stand in for them.",)
     if not any(isinstance(turn, Reply) and turn.time for turn in turns):
