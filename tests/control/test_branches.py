@@ -71,6 +71,7 @@ def test_files_stay_cumulative_through_branches_and_summaries(compactor):
     assert "src/actors.py" in seen and "docs/actors.md" in seen
     [earlier] = re.findall(r'Original: \S+ and \S+ref="(\w+)"', seen)
     assert shows(compactor.recall(refs_in(compactor.recall(earlier))[0]), "processes 1")
+    assert all(compactor.search(talk.handle, f"{name} 2: line 29")[0].excerpt.count(f"{name} 2:") for name in names)
 
 
 def test_any_number_of_excursions_leaves_room(tmp_path):

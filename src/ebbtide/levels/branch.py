@@ -36,6 +36,7 @@ def carry_across(
     earlier = [*outgrown, *(gap for gap in _notes(left_plan) if gap not in draft.plan.gaps)]
     changed = {path for gap in earlier for path in gap.changed} | {f.path for f in ledger.files.all if f.changed}
     read = ({path for gap in earlier for path in gap.read} | {f.path for f in ledger.files.all if f.read}) - changed
+    draft.adopt(piece for piece in left_plan.pieces if piece.kind == "other" and "branch" in piece.label)
     retold = "\n\n".join(notices.gap_text(draft.plan, gap) for gap in earlier)
     refs = (ref, draft.keep(retold, "other", "notes on earlier branches", fork, fork)) if earlier else (ref,)
 
