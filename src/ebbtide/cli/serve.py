@@ -1,11 +1,14 @@
+import gc
 import logging
 import os
 import secrets
 from typing import Annotated
+from urllib.parse import urlsplit
 
 import typer
 
 from ebbtide.cli.proxy_options import PolicyName, Shadow, StorePlace, Window, say
+from ebbtide.errors import SettingsError
 
 
 def command(
@@ -39,13 +42,17 @@ def command(
         max_body=max_body * 2**20,
         silence_seconds=silence,
     )
+    if access.is_loopback((target := urlsplit(upstream)).hostname) and target.port == port:
+        raise SettingsError("The upstream is the proxy's own address. Give the proxy another --port.")
     # Clients on other machines cannot read this one's files, unless a setting says that they share them.
     if not access.is_loopback(host) and "sandboxed" not in load().file:
         os.environ.setdefault("EBBTIDE_SANDBOXED", "true")
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
-    logging.getLogger("ebbtide").setLevel(logging.INFO)
     with server.listen(host, port) as listener, Compactor(window=window, store=store, policy=policy) as compactor:
+        logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
+        logging.getLogger("ebbtide").setLevel(logging.INFO)
         url = server.url_of(listener)
         say(f"listening on {url}" + (", in shadow mode" if shadow else ""))
         say(f"live page: {url}{pages.ROOT}/?owner={config.owner_key}")
+        gc.freeze()  # the collector would otherwise walk every module, and every conversation, again and again
+        gc.set_threshold(20_000)
         server.server(Proxy(config, compactor)).run([listener])

@@ -3,6 +3,7 @@
 import ipaddress
 from base64 import b64decode, urlsafe_b64decode
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from hashlib import sha256
 from urllib.parse import parse_qs, unquote, urlsplit
 
@@ -49,7 +50,7 @@ class Gate:
         """Refuse strangers, and take our token out of the request. Returns the tenant, if the token names one."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         # A page that rebinds its name to this machine knows no token, so with tokens any name will do.
-        if not self._tenants and not is_loopback(_hostname(host)):
+        if not self._tenants and not _names_loopback(host):
             raise Refusal(403, "Without a token, ebbtide answers only to a loopback address in `Host`.")
         from_elsewhere = origin is not None and origin.partition("://")[2] != host
         if from_elsewhere or request.headers.get("sec-fetch-site") in ("cross-site", "same-site"):
@@ -66,11 +67,12 @@ class Gate:
         return self._tenants[key]
 
 
-def _hostname(authority: str) -> str | None:
+@lru_cache(maxsize=16)
+def _names_loopback(authority: str) -> bool:
     try:
-        return urlsplit(f"//{authority}").hostname
+        return is_loopback(urlsplit(f"//{authority}").hostname)
     except ValueError:
-        return None
+        return False
 
 
 def _take_token(request: Incoming) -> str:

@@ -40,7 +40,7 @@ class Proxy:
             return await self._pages(scope, receive, send)
         endpoint = endpoints.find(request.path, request.headers)
         api = endpoint.api if endpoint else endpoints.ANTHROPIC if "anthropic-version" in request.headers else None
-        self._metrics.in_flight.inc()
+        self._metrics.in_flight += 1
         try:
             tenant = self._gate.admit(request)
             if request.path == pages.ROOT or request.path.startswith(f"{pages.ROOT}/"):
@@ -61,7 +61,7 @@ class Proxy:
             if out.status is None:
                 await refuse(out, api or endpoints.CHAT, failure)
         finally:
-            self._metrics.in_flight.dec()
+            self._metrics.in_flight -= 1
         self._metrics.count(endpoint.api.dialect.name if endpoint else "other", out.status or _CLIENT_LEFT)
         return None
 
@@ -72,14 +72,17 @@ class Proxy:
             raise Refusal(426, "ebbtide needs the whole conversation on every call. Use HTTP, not a WebSocket.")
         url = self._config.router(request) + (f"?{request.query}" if request.query else "")
         body = await bodies.read(request, self._config.max_body)
-        async with request.while_connected(out):
-            if endpoint:
-                scope = access.scope_of_caller(request) if tenant is None else tenant
-                await ModelCall(self._services, request, out, endpoint, url, scope).run(body)
-            else:
-                headers = upstream.forwarded(request.headers)
-                async with await self._services.client.send(request.method, url, headers, body) as response:
-                    await upstream.pipe(response, out)
+        if endpoint:
+            scope = access.scope_of_caller(request) if tenant is None else tenant
+            work = ModelCall(self._services, request, out, endpoint, url, scope).run(body)
+        else:
+            work = self._pass_on(request, out, url, body)
+        await request.while_connected(out, work)
+
+    async def _pass_on(self, request: Incoming, out: Outgoing, url: str, body: bytes) -> None:
+        headers = upstream.forwarded(request.headers)
+        async with await self._services.client.send(request.method, url, headers, body) as response:
+            await upstream.pipe(response, out)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()

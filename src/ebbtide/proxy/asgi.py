@@ -1,8 +1,7 @@
 """The client's side of an exchange. Plain ASGI: a framework's request objects would cost more than the compaction."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Iterable
 from dataclasses import dataclass
 
 from starlette.types import Receive, Scope, Send
@@ -38,25 +37,24 @@ class Incoming:
         path, query = scope["raw_path"].decode("latin-1"), scope["query_string"].decode("latin-1")
         return cls(scope["method"], path, query, headers, receive)
 
-    @asynccontextmanager
-    async def while_connected(self, out: "Outgoing") -> AsyncIterator[None]:
-        """Cancel the block, quietly, if the client hangs up before it has its answer. The body must have been read."""
+    async def while_connected(self, out: "Outgoing", work: Awaitable[None]) -> None:
+        """Cancel the work, quietly, if the client hangs up before it has its answer. The body must have been read."""
+        task, left = asyncio.current_task(), False
+        assert task is not None
 
         async def watch() -> None:
+            nonlocal left
             await self.receive()
-            if not out.finished:
-                connected.reschedule(0)
+            left = not out.finished and task.cancel()
 
+        watcher = asyncio.create_task(watch())
         try:
-            async with asyncio.timeout(None) as connected:
-                watcher = asyncio.create_task(watch())
-                try:
-                    yield
-                finally:
-                    watcher.cancel()
-        except TimeoutError:
-            if not connected.expired():
+            await work
+        except asyncio.CancelledError:
+            if not left or task.uncancel():
                 raise
+        finally:
+            watcher.cancel()
 
 
 class Outgoing:

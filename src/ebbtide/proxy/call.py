@@ -9,10 +9,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ebbtide.compactor import Compactor
+from ebbtide.dialects import sse
 from ebbtide.dialects.base import without
 from ebbtide.dialects.failures import ProviderError
 from ebbtide.errors import InvalidRequestError, LimitError, WindowTooSmallError
-from ebbtide.proxy import bodies, sse, upstream
+from ebbtide.proxy import bodies, upstream
 from ebbtide.proxy.asgi import Incoming, Outgoing, Refusal
 from ebbtide.proxy.config import Config
 from ebbtide.proxy.endpoints import ANTHROPIC, Endpoint
@@ -155,7 +156,7 @@ class ModelCall:
         finally:
             # Codex hangs up as soon as it has the last event, and a broken stream was paid for too.
             if self._reply.has_content:
-                await asyncio.shield(self._record(view, without(seen, "error")))
+                await self._record(view, without(seen, "error"))
         if not self._reply.has_content:
             if retry := await self._record(view, seen):
                 return retry

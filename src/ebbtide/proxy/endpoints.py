@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from ebbtide import dialects
+from ebbtide.dialects import sse
 from ebbtide.dialects.base import without
-from ebbtide.proxy import sse
 from ebbtide.runtime.view import Purpose
 
 _WRAPPED = "generateContentRequest"

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ebbtide.compactor import Compactor
-from ebbtide.errors import EbbtideError
+from ebbtide.errors import EbbtideError, StoreError
 from ebbtide.proxy import child, clients, server
 from ebbtide.proxy.app import Proxy
 from ebbtide.proxy.clients.base import Invocation
@@ -98,4 +98,22 @@ def run(command: Sequence[str], compactor: Compactor, upstream: str | None, shad
 
 
 def saving(run: Run, compactor: Compactor) -> str:
-    return f"{len(run.conversations)} conversations"
+    """The same reckoning as `ebbtide stats`, for this run's calls alone."""
+    from ebbtide.report.stats import total
+
+    compactor.flush()
+    try:
+        net = total(row for row in compactor.store.calls(None, run.started) if row.conversation in run.conversations)
+    except StoreError as error:
+        return f"the saving is unknown: {error}"
+    if not net.calls:
+        return "no model call was answered through the proxy."
+    calls = f"{net.calls:,} call{'s' * (net.calls != 1)}"
+    if not net.saved_tokens:
+        return f"{calls}, with no change to the bill."
+    money = "" if net.saved_dollars is None else f" (${abs(net.saved_dollars):,.2f})"
+    return (
+        f"{calls}. Compaction {'would have ' * bool(net.shadow_calls)}{'saved' if net.saved_tokens > 0 else 'added'} "
+        f"{abs(net.saving):.0%} of the bill, the price of {abs(net.saved_tokens):,} input tokens{money}, "
+        "net of cache rewrites and summaries."
+    )

@@ -22,7 +22,9 @@ class Metrics:
         self.retries = counter("retries", "Calls sent again with a smaller or mended view.")
         self.faults = counter("faults", "Failures of ebbtide's own code.")
         self.broken = counter("broken_answers", "Answers that the upstream broke off, or never began.")
-        self.in_flight = Gauge("ebbtide_requests_in_flight", "Requests being served.", registry=registry)
+        self.in_flight = 0
+        gauge = Gauge("ebbtide_requests_in_flight", "Requests being served.", registry=registry)
+        gauge.set_function(lambda: self.in_flight)
         self.prepare = Histogram("ebbtide_prepare_seconds", "Time to make a view.", buckets=_SECONDS, registry=registry)
 
     def count(self, dialect: str, status: int) -> None:

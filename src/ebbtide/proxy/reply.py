@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from ebbtide.proxy import bodies, sse, upstream
+from ebbtide.dialects import sse
+from ebbtide.proxy import bodies, upstream
 from ebbtide.proxy.asgi import Headers, Outgoing, Refusal
 from ebbtide.proxy.config import Config
 from ebbtide.proxy.endpoints import Api
@@ -21,6 +22,16 @@ async def refuse(out: Outgoing, api: Api, refusal: Refusal) -> None:
         await out.whole(refusal.status, [(b"content-type", b"application/json")], bodies.encode(body))
     else:
         await out.finish(api.error_frame(body, refusal.status))
+
+
+async def _chunk_before(deadline: float | None, response: upstream.Response) -> bytes | None:
+    try:
+        async with asyncio.timeout_at(deadline) as waiting:
+            return await response.content.readany()
+    except TimeoutError:
+        if waiting.expired():
+            return None
+        raise
 
 
 class Reply:
@@ -97,12 +108,8 @@ class Reply:
         while True:
             if deadline is None:
                 await self._release()
-            try:
-                async with asyncio.timeout_at(deadline) as holding:
-                    chunk = await response.content.readany()
-            except TimeoutError:
-                if not holding.expired():
-                    raise
+            chunk = response.content.read_nowait() or await _chunk_before(deadline, response)
+            if chunk is None:
                 deadline = None
                 continue
             frames = splitter.feed(chunk) if chunk else [splitter.rest()]

@@ -20,7 +20,7 @@ class Router(Protocol):
         """The upstream's URL for this request, without the query."""
 
 
-def checked(url: str) -> str:
+def checked(url: str, source: str = "An upstream") -> str:
     try:
         parts = urlsplit(url)
         usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
@@ -28,7 +28,9 @@ def checked(url: str) -> str:
         usable = False
     if not usable or parts.query or parts.fragment or "@" in parts.netloc:
         # The URL is not repeated: it may hold a credential.
-        raise SettingsError("An upstream is a URL such as https://api.example.com/v1, with no query and no password.")
+        raise SettingsError(
+            f"{source} must be a URL such as https://api.example.com/v1, with no query and no password."
+        )
     return url.rstrip("/")
 
 

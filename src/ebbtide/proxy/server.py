@@ -1,6 +1,7 @@
 """Runs the proxy under uvicorn."""
 
 import logging
+import re
 import socket
 import threading
 from collections.abc import Iterator
@@ -8,12 +9,14 @@ from contextlib import contextmanager
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from ebbtide.errors import EbbtideError
 
 _DRAIN_SECONDS = 25
 # Longer than clients and load balancers keep an idle connection, so that it is never closed under a request.
 _IDLE_SECONDS = 620
+_HTTP2_OFFER = re.compile(rb"\n(?i:upgrade): h2c\r")
 
 
 def listen(host: str, port: int) -> socket.socket:
@@ -33,10 +36,21 @@ def _is_news(record: logging.LogRecord) -> bool:
     return not any(words in str(record.msg) for words in ("ASGI callable returned without", "upgrade", "WebSocket"))
 
 
+class _Http(HttpToolsProtocol):
+    """Java's client offers HTTP/2 on plain connections, and httptools then drops the request's body."""
+
+    def data_received(self, data: bytes) -> None:
+        between_requests = self.cycle is None or not self.cycle.more_body
+        if between_requests and (offer := _HTTP2_OFFER.search(data, 0, data.find(b"\r\n\r\n") + 2)):
+            data = data[: offer.start()] + data[offer.end() :]
+        super().data_received(data)
+
+
 def server(app: ASGIApp, drain_seconds: int = _DRAIN_SECONDS) -> uvicorn.Server:
     logging.getLogger("uvicorn.error").addFilter(_is_news)
     config = uvicorn.Config(
         app,
+        http=_Http,
         ws="none",
         lifespan="on",
         log_config=None,

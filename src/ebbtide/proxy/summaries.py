@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from ebbtide.dialects import sse
 from ebbtide.dialects.base import without
 from ebbtide.dialects.failures import ProviderError
-from ebbtide.proxy import bodies, sse, upstream
+from ebbtide.proxy import bodies, upstream
 from ebbtide.proxy.endpoints import Endpoint
 from ebbtide.proxy.routes import CHATGPT_HEADER
 

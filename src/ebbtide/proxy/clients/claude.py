@@ -39,7 +39,7 @@ def launch(invocation: Invocation) -> Launch:
         ours["permissions"] = (flag.get("permissions") or {}) | {"allow": allowed}
     option = ["--settings", str(invocation.write("settings.json", json.dumps(ours)))]
     arguments = invocation.ending_with(*option) if invocation.values("--settings") else [*option, *invocation.arguments]
-    router = Named({"anthropic": checked(str(configured or VARIABLES[_BASE_URL].default))})
+    router = Named({"anthropic": checked(str(configured or VARIABLES[_BASE_URL].default), _BASE_URL)})
     return Launch(router, arguments, env, way_on=COMPACT_FIRST)
 
 

@@ -38,7 +38,11 @@ def launch(invocation: Invocation) -> Launch:
     else:
         raise SettingsError(f"Codex's provider {provider!r} is not one that ebbtide can stand in front of.")
     base = base if env else invocation.upstream or base
-    router = Named({"codex": checked(str(base))}) if base else Named({"codex": OPENAI}, {"codex": CHATGPT})
+    router = (
+        Named({"codex": checked(str(base), "Codex's base URL")})
+        if base
+        else Named({"codex": OPENAI}, {"codex": CHATGPT})
+    )
 
     models = _catalogue(invocation)
     windows = {model["slug"]: last(layers, "model_context_window") or model.get("context_window") for model in models}

@@ -42,7 +42,7 @@ def upstreams(env: Mapping[str, str], override: str | None) -> dict[str, str]:
         name: env.get(name) or env.get(variable.falls_back_to or name) or variable.default
         for name, variable in VARIABLES.items()
     }
-    return {name: override or checked(url) for name, url in found.items() if url}
+    return {name: override or checked(url, name) for name, url in found.items() if url}
 
 
 def redirected(invocation: Invocation, bases: Mapping[str, str]) -> dict[str, str]:

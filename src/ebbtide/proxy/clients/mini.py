@@ -23,7 +23,7 @@ def launch(invocation: Invocation) -> Launch:
     ours = []
     for keyword in _KEYWORDS:
         if url := last(layers, "model", "model_kwargs", keyword):
-            bases[keyword] = invocation.upstream or checked(str(url))
+            bases[keyword] = invocation.upstream or checked(str(url), keyword)
             ours += ["-c", f"model.model_kwargs.{keyword}={invocation.url(keyword)}"]
     if ours and not given:
         ours = ["-c", *specs, *ours]  # any -c replaces the default file
