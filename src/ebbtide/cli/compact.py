@@ -1,4 +1,5 @@
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Annotated
@@ -22,6 +23,7 @@ def command(
     scope: Annotated[str, typer.Option(metavar="TENANT", help="Keep what is folded under this tenant.")] = "",
 ) -> None:
     """Write the compacted request to standard output. Calls no model; what is folded goes to the store."""
+    logging.basicConfig(format="ebbtide: %(message)s")
     given = logs.read_request(file := file.expanduser())
     with Compactor(window=window, policy=policy, store=store) as compactor, logs.naming(file):
         act = compactor.prepare if if_due else compactor.compact

@@ -100,6 +100,8 @@ class Simulated(Struct, frozen=True, gc=False):
     shared: int = 0
     """The opening tokens that it holds in any case, from other conversations."""
     rereads: float = 0
+    whole: int = 0
+    """The size of the prompt with no compaction."""
 
 
 def account(calls: Iterable[tuple[float, Entry]], simulated: Sequence[Simulated] = ()) -> list[Line]:
@@ -138,7 +140,7 @@ class _Pair(Struct, frozen=True):
 
 def _pair(time: float, entry: Entry, before: _Pair | None, simulated: Simulated | None) -> _Pair:
     prices, reported = entry.prices, entry.usage
-    ours, whole = _sizes(entry, before)
+    ours, whole = (reported.prompt, simulated.whole) if simulated and reported else _sizes(entry, before)
     warm = before is not None and time - before.time <= prices.cache_seconds
     held_ours, held_whole = (before.ours.prompt, before.whole.prompt) if before else (0, 0)
     if entry.unchanged is not None:

@@ -70,7 +70,7 @@ def play(
                 compactor.record(view, tape.recording.response(call, Usage(prompt, output=tape.outputs[number])))
                 warm = tape.warm(number, prices := watch.situation.prices)
                 reread = rereads.charge(number, watch.plan, prompt, warm, prices)
-                simulated.append(Simulated(warm, tape.shared(number), reread))
+                simulated.append(Simulated(warm, tape.shared(number), reread, tape.wholes[number]))
                 last = view
                 step()
         calls = [call for each in journal.entries(kept.calls(None, -inf)).values() for call in each]

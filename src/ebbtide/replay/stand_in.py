@@ -14,8 +14,8 @@ SUMMARY_TOKENS = 3_000
 DRAFT_SHARE = 0.5
 """The analysis that is written first and dropped, as a share of the summary."""
 NOTE = (
-    f"No model was called. A summary is stood in for by up to {SUMMARY_TOKENS:,} tokens of the agent's own latest "
-    "remarks, and billed as a real call with a draft half as long."
+    f"No model was called. Up to {SUMMARY_TOKENS:,} tokens of the agent's own latest remarks stood in for each "
+    "summary, billed as a real call that also writes a draft half as long."
 )
 
 

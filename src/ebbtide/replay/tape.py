@@ -3,7 +3,7 @@
 from bisect import bisect_right
 from collections.abc import Mapping
 from functools import cached_property
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from typing import Any
 
 from msgspec import structs
@@ -11,6 +11,7 @@ from msgspec import structs
 from ebbtide import dialects
 from ebbtide.core.conversation import Envelope, History
 from ebbtide.core.estimate import weigh
+from ebbtide.core.plan import Plan
 from ebbtide.core.prices import Prices
 from ebbtide.core.tally import Tally
 from ebbtide.dialects import Dialect
@@ -74,6 +75,10 @@ class Tape:
         """The tokens of every prompt that the log does not show."""
         self.system_unlogged = self.hidden > 0 and not (lead or recording.head.keys() & {"system", "instructions"})
         self._growth = self._growths()
+        untouched = Tally(self.history, Plan())
+        sizes = accumulate((self.growth(number, untouched) for number in range(len(self.calls))), initial=self._opening)
+        self.wholes = [max(1, round(size)) for size in sizes][1:]
+        """The size of each prompt with no compaction."""
         self.outputs = [
             _output(call, self.ratio * (sums[start + call.end - call.start] - sums[start]))
             for call, start in zip(self.calls, self.starts, strict=True)
@@ -92,6 +97,11 @@ class Tape:
 
     def as_sent(self, number: int) -> dict[str, Any]:
         return self._played.as_sent(self.calls[number])
+
+    def unexplained(self) -> list[int]:
+        """For each prompt that grew far more than its logged messages explain, the excess in tokens."""
+        expected = ((tokens, weight * self.ratio) for tokens, weight in self._reported().values())
+        return [round(tokens - known) for tokens, known in expected if tokens > known * 1.5 + _LEAST_HIDDEN]
 
     def warm(self, number: int, prices: Prices) -> bool:
         """Whether the cache still holds the call before: it does within its lifetime, or where the log shows a hit."""

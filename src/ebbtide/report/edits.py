@@ -1,6 +1,5 @@
 """For each edit: why it was made, what left the view, and what the model saw in its place."""
 
-import re
 from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
@@ -17,7 +16,6 @@ from ebbtide.store.base import Store
 STORY_CHARS = 4_000_000
 """The text that one conversation's edits share, so that a page stays quick to open."""
 LEAST_CHARS, MOST_CHARS = 400, 200_000
-_TAG = re.compile(r"<ebbtide-([\w-]+)")
 _GONE = "It is no longer in the store."
 
 
@@ -66,12 +64,10 @@ def _stand_ins(event: Event, plan: Plan) -> Iterator[Passage]:
         return
     own = [edit for edit in plan.edits if edit.handle == event.handle and edit.level == event.level]
     gaps = [gap for gap in plan.gaps if not set(gap.refs).isdisjoint(event.refs)]
-    shown = [Passage(f"#{e.index}", notices.edit_text(plan, e)) for e in own if start <= e.index < end]
-    shown += [Passage(f"#{gap.start}-#{gap.end - 1}", notices.gap_text(plan, gap)) for gap in gaps]
+    shown = [Passage(f"in #{e.index}", notices.edit_text(plan, e)) for e in own if start <= e.index < end]
+    shown += [Passage(f"for #{gap.start}-#{gap.end - 1}", notices.gap_text(plan, gap)) for gap in gaps]
     if not shown and plan.fold and plan.fold.handle == event.handle:
-        text = "\n\n".join(block.text for part in notices.preface(plan) for block in part)
-        sections = ", ".join(dict.fromkeys(_TAG.findall(text)))
-        shown = [Passage(f"the carry-over: {sections}" if sections else "the carry-over", text)]
+        shown = [Passage("the carry-over", "\n\n".join(block.text for part in notices.preface(plan) for block in part))]
     yield from shown
 
 
@@ -85,7 +81,7 @@ def _cut(passages: list[Passage], chars: int) -> list[Passage]:
             first, last = ends(text, share * 2 // 3, share // 3)
             text = f"{first}\n\n[… this page leaves out {len(text) - len(first) - len(last):,} characters …]\n\n{last}"
         chars -= len(text)
-        cut.append(Passage(passage.label, text))
+        cut.append(Passage(f"{passage.label} ({len(passage.text):,} characters)", text))
     if more := len(passages) - len(shown):
         cut.append(Passage(f"{more:,} more", "This page leaves them out, to stay small."))
     return cut

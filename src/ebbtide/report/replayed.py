@@ -79,6 +79,8 @@ def _notes(tape: Tape, lines: Sequence[Line], rereads: int) -> Iterator[str]:
     yield from tape.recording.notes
     if tape.hidden:
         yield f"About {tape.hidden:,} tokens of the first prompt are not in the log. They count in every run."
+    if excess := tape.unexplained():
+        yield f"Another {sum(excess):,} unlogged tokens arrived later, on {count(len(excess), 'call')}. They count too."
     if not any(call.usage for call in tape.calls):
         yield "The file reports no usage, so every size is an estimate, and prompts count as cached."
     if missed := _misses(tape, lines):

@@ -67,10 +67,9 @@ def show_file(out: Console, stories: Sequence[Story]) -> None:
     out.print(_bill(story.runs, out.width), "")
     error = p95(story.errors)
     accuracy = [] if error is None else [f"95% of predicted prompt sizes were within {error:.1%} of the log's."]
-    notes = Table.grid(padding=(0, 1))
     for note in story.terms, *story.notes, *accuracy:
-        notes.add_row("-", plain(out, note), style="dim")
-    out.print(notes)
+        for number, line in enumerate(plain(out, note).wrap(out, max(20, min(out.width, MOST_WIDTH) - 2))):
+            out.print(f"{' ' if number else '-'} {line.plain.rstrip()}", style="dim")
     if len(stories) > 1:
         out.print()
         show_overview(out, stories, MOST_ROWS)
@@ -107,16 +106,16 @@ def _waterline(out: Console, story: Story) -> Iterable[Text]:
     ours = [max(line.ours.tokens or 0 for line in column) for column in columns]
     whole = [max(line.uncompacted.tokens or 0 for line in column) for column in columns]
     top = max(*ours, min(max(whole), entry.window), 1)
-    blocks, shade, rule = (" ▁▂▃▄▅▆▇█", "░", "╌") if _rich(out) else ("    ____#", ".", "-")
+    blocks, shade, rule = (" ▁▂▃▄▅▆▇█", "░", "╌") if _rich(out) else (" ____####", ".", "-")
     for row in reversed(range(HEIGHT)):
         floor, step = top * row / HEIGHT, top / HEIGHT
         at_limit = floor < entry.limit <= floor + step
-        text = Text(f"{short(floor + step) if row in (HEIGHT - 1, HEIGHT // 2 - 1) else '':>6} ", "dim")
-        text = Text.assemble(text)
+        text = Text.assemble((f"{short(floor + step) if row in (HEIGHT - 1, HEIGHT // 2 - 1) else '':>6} ", "dim"))
         for own, full in zip(ours, whole, strict=True):
             eighths = min(8, max(round((own - floor) / step * 8), row == 0))
-            if eighths >= (4 if full > floor + step else 1):
-                text.append(blocks[8 if full > floor + step else eighths], "cyan")
+            submerged = full > floor + step and row > 0
+            if eighths >= (4 if submerged else 1):
+                text.append(blocks[8 if submerged else eighths], "cyan")
             else:
                 text.append(shade if full > floor + step / 2 else rule if at_limit else " ", "dim")
         yield text.append(" limit" if at_limit else "", "dim")

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from ebbtide.core import notices
+from ebbtide.core.conversation import History
 from ebbtide.core.events import Event, Usage
 from ebbtide.core.plan import Plan
 from ebbtide.core.prices import Prices
@@ -91,7 +92,7 @@ def row(view: View, usage: Usage | None, conversation: str) -> CallRow:
         ceiling=watch.budgets.ceiling,
         tokens=view.tokens,
         weight=round(ticket.weight, 1),
-        full_weight=round(envelope.weight + track.history.sums[length] if plan.handle else ticket.weight, 1),
+        full_weight=round(envelope.weight + _whole(track.history, length) if plan.handle else ticket.weight, 1),
         fill=filling.advance(track.history, watch.tally, length).within(envelope),
         headroom=headroom if headroom < watch.budgets.limit - view.tokens else None,
         handle=plan.handle,
@@ -105,6 +106,12 @@ def row(view: View, usage: Usage | None, conversation: str) -> CallRow:
         shadow=ticket.options.purpose == "shadow",
     )
     return CallRow(track.scope, conversation, ticket.time, msgspec.json.encode(entry))
+
+
+def _whole(history: History, length: int) -> float:
+    """A provider ignores all that precedes its own checkpoint."""
+    checkpoints = (i for i in reversed(history.lasting) if i < length and history.messages[i].lasting == "checkpoint")
+    return history.sums[length] - history.sums[next(checkpoints, 0)]
 
 
 def _kept(before: Plan, after: Plan) -> float:

@@ -8,7 +8,7 @@ const LEVEL_MARKS = {
   collapse: ["▼", "purple"],
   autocompact: ["◆", "red"],
 };
-const FILL_COLOURS = { system: "mist", tools: "grey", "carry-over": "purple", user: "green", assistant: "blue" };
+const FILL_COLOURS = { "system and tools": "mist", system: "mist", tools: "grey", "carry-over": "purple", user: "green", assistant: "blue" };
 const RESULT_COLOURS = ["orange", "teal", "olive", "pink", "brown", "red"];
 const AXIS_FONT = "12px system-ui, sans-serif";
 
@@ -87,7 +87,13 @@ function waterline(host, story, chosen, choose) {
       const line = plot.valToPos(values[0], "y", true);
       if (line < bbox.top) continue;
       const y = Math.max(line + (name === "limit" ? 9 : -8) * devicePixelRatio, lowestLabel + 14 * devicePixelRatio);
-      ctx.fillText(`${name} ${short(values[0])}`, bbox.left + 6 * devicePixelRatio, (lowestLabel = y));
+      const label = [`${name} ${short(values[0])}`, bbox.left + 6 * devicePixelRatio, (lowestLabel = y)];
+      ctx.save();
+      ctx.setLineDash([]);
+      Object.assign(ctx, { strokeStyle: colour("paper"), lineWidth: 4 * devicePixelRatio, lineJoin: "round" });
+      ctx.strokeText(...label);
+      ctx.restore();
+      ctx.fillText(...label);
     }
   }
 

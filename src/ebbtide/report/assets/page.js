@@ -10,6 +10,7 @@ const BILL_PARTS = {
   rereads: "Re-reads",
   output: "Output",
 };
+const NARROW = matchMedia("(max-width: 760px)");
 let story;
 let plots = [];
 
@@ -33,9 +34,8 @@ function money(amount, { dollars }) {
   return amount.toLocaleString("en", { style: "currency", currency: "USD", minimumFractionDigits: digits, maximumFractionDigits: digits });
 }
 
-function saving(run, runs) {
-  const share = 1 - priced(run).total / priced(baseline(runs)).total || 0;
-  const percent = Math.round(share * 100);
+function saving(run) {
+  const percent = Math.round(run.saving * 100);
   return element("span", `${percent || 0}%`.replace("-", "−"), { className: percent > 0 ? "gain" : percent < 0 ? "loss" : "" });
 }
 
@@ -43,7 +43,7 @@ function showOverview() {
   const figures = (calls, runs) => [
     whole(calls),
     ...[baseline(runs), runs[0]].map((run) => money(priced(run).total, run) + (run.dollars ? "" : " tokens")),
-    saving(runs[0], runs),
+    saving(runs[0]),
   ];
   const rows = report.stories.map((each, index) =>
     row(element("a", each.name, { href: `#${index + 1}` }), figures(each.calls, each.runs)),
@@ -59,23 +59,31 @@ function showOverview() {
 function showHeadline() {
   const [ours, uncompacted] = [story.runs[0], baseline(story.runs)];
   const tile = (name, value, remark) => element("div", [element("dt", name), element("dd", value), element("dd", remark, { className: "quiet" })]);
-  const unit = ours.dollars ? "" : " tokens";
   put("headline", [
-    tile("Bill", money(priced(ours).total, ours) + unit, `${money(priced(uncompacted).total, ours)} with no compaction`),
-    tile("Net saving", saving(ours, story.runs), "after rewrites and re-reads"),
+    tile(ours.dollars ? "Bill" : "Bill, in input tokens", money(priced(ours).total, ours), `${money(priced(uncompacted).total, ours)} with no compaction`),
+    tile("Net saving", saving(ours), "after all its own costs"),
     tile("Largest prompt", short(ours.peak_tokens), `${short(uncompacted.peak_tokens)} with no compaction`),
     tile("Edits", whole(story.edits.length), `in ${count(story.calls, "call")}`),
   ]);
 }
 
 function showBill() {
-  const parts = Object.keys(BILL_PARTS).filter((part) => part !== "uncached" || story.runs.some((run) => priced(run).uncached));
-  const rows = story.runs.map((run) => {
-    const amounts = parts.map((part) => money(priced(run)[part], story.runs[0]));
-    const share = run === baseline(story.runs) ? "" : saving(run, story.runs);
-    return row(run.name, [money(priced(run).total, story.runs[0]), share, ...amounts], { className: run === story.runs[0] ? "current" : "" });
-  });
-  put("bill", [head(["Run", "Total", "Saving", ...parts.map((part) => BILL_PARTS[part])]), element("tbody", rows)]);
+  const { runs } = story;
+  const amount = (run, part) => money(priced(run)[part], runs[0]);
+  const shown = (part) => part !== "uncached" || runs.some((run) => /[1-9]/.test(amount(run, part)));
+  const parts = Object.keys(BILL_PARTS).filter(shown);
+  let grid = [
+    [runs[0].dollars ? "Run" : "Input tokens", "Total", "Saving", ...parts.map((part) => BILL_PARTS[part])],
+    ...runs.map((run) => [
+      run.name,
+      amount(run, "total"),
+      run === baseline(runs) ? "" : saving(run),
+      ...parts.map((part) => amount(run, part)),
+    ]),
+  ];
+  if (NARROW.matches) grid = grid[0].map((_, column) => grid.map((line) => line[column]));
+  const rows = grid.slice(1).map(([name, ...values], index) => row(name, values, { className: index ? "" : "current" }));
+  put("bill", [head(grid[0]), element("tbody", rows)]);
   put("terms", story.terms);
 }
 
@@ -155,6 +163,7 @@ byId("empty").hidden = report.stories.length > 0;
 if (report.stories.length) {
   byId("conversation").hidden = false;
   showStory();
+  NARROW.onchange = showBill;
   byId("edits").onchange = showEdit;
   matchMedia("(prefers-color-scheme: dark)").onchange = showCharts;
   addEventListener("resize", () => plots.forEach((plot) => plot.setSize({ width: byId("fill").clientWidth, height: plot.height })));
