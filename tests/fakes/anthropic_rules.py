@@ -116,13 +116,15 @@ def _check_roles(runs, model):
 
 
 def _check_pairs(runs):
-    seen, waiting = set(), {}
+    seen, waiting, running = set(), {}, {}
     for run in runs:
         path = f"messages.{run.index}"
         results = run.of("tool_result")
         for result in results:
-            call = waiting.pop(result["tool_use_id"], None)
+            call = waiting.pop(result["tool_use_id"], None) or running.pop(result["tool_use_id"], None)
             require(call, f"{path}: unexpected `tool_use_id` found in `tool_result` blocks: {result['tool_use_id']}.")
+            if result.get("status") == "running":
+                running[call["id"]] = call
             require(call.get("toolset_name") == result.get("toolset_name"), f"{path}: `toolset_name` must match")
             if (call.get("caller") or {}).get("type", "direct") != "direct":
                 only_text = all(block["type"] == "text" for block in blocks_of(result.get("content")))

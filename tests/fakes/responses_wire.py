@@ -118,7 +118,10 @@ def respond(request, prompt, reply, usage, tag):
         part = {"type": "refusal", "refusal": reply.text} if reply.stop == "refusal" else part
         add("msg", "message", role="assistant", content=[part], phase="commentary" if reply.calls else "final_answer")
     for n, call in enumerate(reply.calls):
-        add("fc", "function_call", call_id=f"call_{tag}{n}", name=call.name, arguments=dump(call.arguments))
+        if isinstance(call.arguments, str):  # a freeform tool
+            add("ctc", "custom_tool_call", call_id=f"call_{tag}{n}", name=call.name, input=call.arguments)
+        else:
+            add("fc", "function_call", call_id=f"call_{tag}{n}", name=call.name, arguments=dump(call.arguments))
     capped = reply.stop == "length"
     return _envelope(request, tag) | {
         "status": "incomplete" if capped else "completed",
