@@ -35,7 +35,7 @@ def test_a_conversation_of_many_windows_stays_valid_and_stable(rig, dialect, str
 
 @pytest.mark.parametrize("how", ["plain", "stream", "inside a 200 stream"])
 def test_an_overflow_is_retried_before_the_client_sees_it(rig, dialect, how):
-    it = rig(FakeProvider(dialect, window=8_000, overflow_in_stream="200" in how), window=100_000)
+    it = rig(FakeProvider(dialect, window=8_000, overflow_in_stream="200" in how), window=100_000, policy="late")
     answer = it.client.post(grown(dialect, 25).request, how != "plain", {"idempotency-key": "once"})
 
     refused, *_, answered = it.provider.exchanges

@@ -52,7 +52,7 @@ def command(
         logging.getLogger("ebbtide").setLevel(logging.INFO)
         url = server.url_of(listener)
         say(f"listening on {url}" + (", in shadow mode" if shadow else ""))
-        say(f"live page: {url}{pages.ROOT}/?owner={config.owner_key}")
+        say(f"live page: {url}{pages.REPORT}?owner={config.owner_key}")
         gc.freeze()  # the collector would otherwise walk every module, and every conversation, again and again
         gc.set_threshold(20_000)
         server.server(Proxy(config, compactor)).run([listener])

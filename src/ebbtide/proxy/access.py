@@ -1,5 +1,6 @@
 """Who may use the proxy, and which tenant they are."""
 
+import hmac
 import ipaddress
 from base64 import b64decode, urlsafe_b64decode
 from collections.abc import Iterable, Mapping
@@ -42,12 +43,13 @@ def parse_tokens(entries: Iterable[str]) -> dict[str, str | None]:
 
 
 class Gate:
-    def __init__(self, tokens: Mapping[str, str | None]) -> None:
+    def __init__(self, tokens: Mapping[str, str | None], owner_key: str | None) -> None:
+        self._owner_key = owner_key
         # Looked up by hash, so that the time of a comparison says nothing about a token.
         self._tenants = {sha256(secret.encode()).digest(): tenant for secret, tenant in tokens.items()}
 
-    def admit(self, request: Incoming) -> str | None:
-        """Refuse strangers, and take our token out of the request. Returns the tenant, if the token names one."""
+    def check_source(self, request: Incoming) -> None:
+        """Refuse what a page on another site could make a browser send."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         # A page that rebinds its name to this machine knows no token, so with tokens any name will do.
         if not self._tenants and not _names_loopback(host):
@@ -57,6 +59,13 @@ class Gate:
             raise Refusal(403, "ebbtide does not answer requests made by other sites' pages.")
         if not request.path.startswith("/"):
             raise Refusal(400, "The request's target must be a path.")
+
+    def is_owner(self, request: Incoming) -> bool:
+        given = request.query.removeprefix("owner=")
+        return self._owner_key is not None and hmac.compare_digest(given.encode(), self._owner_key.encode())
+
+    def admit(self, request: Incoming) -> str | None:
+        """Refuse strangers, and take our token out of the request. Returns the tenant, if the token names one."""
         if not self._tenants:
             return None
         key = sha256(_take_token(request).encode()).digest()

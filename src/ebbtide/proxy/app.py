@@ -27,7 +27,7 @@ class Proxy:
         """`on_view` is told of each view that the upstream has answered."""
         self._config, self._compactor, self._on_view = config, compactor, on_view
         self._set_window = lru_cache(maxsize=1024)(lambda model: compactor.settings.for_model(model).window)
-        self._gate = access.Gate(config.tokens)
+        self._gate = access.Gate(config.tokens, config.owner_key)
         self._metrics = Metrics()
         self._pages = pages.pages(config, self._metrics, self._live_page)
         self._services: Services
@@ -42,6 +42,9 @@ class Proxy:
         api = endpoint.api if endpoint else endpoints.ANTHROPIC if "anthropic-version" in request.headers else None
         self._metrics.in_flight += 1
         try:
+            self._gate.check_source(request)
+            if request.path == pages.REPORT and self._gate.is_owner(request):
+                return await self._pages({**scope, "state": {"scope": None}}, receive, send)
             tenant = self._gate.admit(request)
             if request.path == pages.ROOT or request.path.startswith(f"{pages.ROOT}/"):
                 visitor = access.scope_of_key(access.credential(request)) if tenant is None else tenant

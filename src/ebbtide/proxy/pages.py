@@ -1,6 +1,5 @@
 """The proxy's own pages: health, metrics and the live report."""
 
-import hmac
 from collections.abc import Callable
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
@@ -13,6 +12,7 @@ from ebbtide.proxy.config import Config
 from ebbtide.proxy.metrics import Metrics
 
 ROOT = "/ebbtide"
+REPORT = f"{ROOT}/"
 HEALTH = f"{ROOT}/health"
 _PRIVATE = {"cache-control": "no-store", "referrer-policy": "no-referrer", "x-frame-options": "DENY"}
 
@@ -27,17 +27,15 @@ def pages(config: Config, metrics: Metrics, render: Callable[[str | None], str])
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     def report(request: Request) -> Response:
-        key = request.query_params.get("owner", "").encode()
-        is_owner = config.owner_key is not None and hmac.compare_digest(key, config.owner_key.encode())
-        if not is_owner and (key or not config.tenant_pages):
+        if request.state.scope is not None and ("owner" in request.query_params or not config.tenant_pages):
             return PlainTextResponse("Open the link that ebbtide printed when it started.", 403)
         try:
-            return HTMLResponse(render(None if is_owner else request.state.scope), headers=_PRIVATE)
+            return HTMLResponse(render(request.state.scope), headers=_PRIVATE)
         except StoreError:
             return PlainTextResponse("The store cannot be read just now.", 503)
 
     async def to_report(request: Request) -> Response:
         return RedirectResponse(f"{ROOT[1:]}/?{request.url.query}".removesuffix("?"))
 
-    routes = {HEALTH: health, f"{ROOT}/metrics": measures, f"{ROOT}/": report, ROOT: to_report}
+    routes = {HEALTH: health, f"{ROOT}/metrics": measures, REPORT: report, ROOT: to_report}
     return Router([Route(path, endpoint) for path, endpoint in routes.items()], redirect_slashes=False)

@@ -1,0 +1,1 @@
+"""The proxy beside cliffcompaction's, in front of an upstream that answers at once."""

@@ -1,0 +1,106 @@
+"""python -m bench.proxy [latency] [throughput] [memory]"""
+
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from importlib.util import find_spec
+
+from bench.proxy import servers
+from bench.proxy.agent import Agent
+from bench.timing import table
+from ebbtide.runtime.tracks import MAX_TRACKS
+
+SIZES = {"50 KB": 50_000, "1 MB": 1_000_000, "4 MB": 4_000_000}
+CALLS = 25
+AT_ONCE = 50
+SECONDS = 2
+
+
+def latency(upstream):
+    """The three take turns call by call, so that a busy machine slows them alike."""
+
+    def rows(ours, theirs):
+        for server in ours, theirs:
+            Agent(server.port, "warm", 1_000_000).call()
+        for label, size in SIZES.items():
+            firsts, laters = [], []
+            for number in range(1 + 150_000 // size):
+                agents = [Agent(server.port, f"{label} {number}", size) for server in (upstream, ours, theirs)]
+                first, *later = [[agent.call() for agent in agents] for _ in range(CALLS + 1)]
+                firsts, laters = [*firsts, first], laters + later
+            direct, us, them = map(statistics.median, zip(*laters, strict=True))
+            cold = [statistics.median(column) - direct for column in zip(*firsts, strict=True)]
+            yield label, direct, us - direct, them - direct, (us - direct) / (them - direct), *cold[1:]
+
+    header = (
+        "Body",
+        "No proxy",
+        "ebbtide adds",
+        "cliffcompaction adds",
+        "Ratio",
+        "First call, ebbtide",
+        "First call, cliffcompaction",
+    )
+    with servers.ebbtide(upstream) as ours, servers.cliff(upstream) as theirs:
+        table("Proxy: time to first event, in ms (median)", header, rows(ours, theirs))
+
+
+def under_load(server, size):
+    """Calls a second, and the proxy's processor time for each in ms, once it has seen every conversation."""
+    agents = [Agent(server.port, f"load {number}", size) for number in range(AT_ONCE)]
+
+    def work(agent):
+        calls = 0
+        while time.perf_counter() < started + SECONDS and calls < CALLS * 2:
+            agent.call()
+            calls += 1
+        return calls
+
+    with ThreadPoolExecutor(AT_ONCE) as pool:
+        list(pool.map(Agent.call, agents))
+        started, cpu = time.perf_counter(), server.cpu_seconds
+        calls = sum(pool.map(work, agents))
+        return calls / (time.perf_counter() - started), (server.cpu_seconds - cpu) / calls * 1e3
+
+
+def throughput(upstream):
+    def rows():
+        for label, size in SIZES.items():
+            with servers.ebbtide(upstream) as ours:
+                us, our_cpu = under_load(ours, size)
+            with servers.cliff(upstream) as theirs:
+                them, their_cpu = under_load(theirs, size)
+            yield label, us, them, us / them, our_cpu, their_cpu
+
+    header = "Body", "ebbtide", "cliffcompaction", "Ratio", "CPU ms a call, ebbtide", "CPU ms a call, cliffcompaction"
+    table(f"Proxy: calls a second, with {AT_ONCE} conversations at once", header, rows())
+
+
+def memory(upstream):
+    """The proxy keeps its recent conversations in memory. The count starts once that cache is full."""
+
+    def converse(name):
+        with closing(Agent(ours.port, name, 50_000)) as agent:
+            for _ in range(10):
+                agent.call()
+
+    def rows():
+        yield "Just started", ours.megabytes
+        for number in range(-MAX_TRACKS, 1_001):
+            converse(f"memory {number}")
+            if number >= 0 and number % 250 == 0:
+                yield number * 10 or f"0, with {MAX_TRACKS} conversations cached", ours.megabytes
+
+    with servers.ebbtide(upstream) as ours:
+        table("Proxy: memory, with a new 50 KB conversation every 10 requests", ("Requests", "Resident MB"), rows())
+
+
+if __name__ == "__main__":
+    if not find_spec("cliffcompaction"):
+        sys.exit("This benchmark runs beside cliffcompaction: pip install cliffcompaction")
+    with servers.upstream() as server:
+        for part in latency, throughput, memory:
+            if part.__name__ in (sys.argv[1:] or [part.__name__]):
+                part(server)

@@ -1,0 +1,76 @@
+"""`ebbtide run` and `ebbtide serve`, as a user meets them."""
+
+import json
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from ebbtide.cli import main
+from tests.fakes import FakeProvider, FakeServer, tool_loop
+
+EBBTIDE = (sys.executable, "-m", "ebbtide")
+AGENT = """
+import os, sys
+from tests.fakes import Host
+from tests.proxy.harness import Client
+
+client = Client(os.environ["ANTHROPIC_BASE_URL"])
+Host("anthropic", cache_control={"type": "ephemeral"}).say("Go.").run(client.send)
+print(Client(client.url.rpartition("/")[0]).get("/ebbtide/").status)
+sys.exit(7)
+"""
+WAITER = """
+import signal, sys, time
+signal.signal(signal.SIGTERM, lambda *_: sys.exit(42))
+print("ready", flush=True)
+time.sleep(60)
+"""
+
+
+def test_run_routes_to_the_clients_provider_and_tells_what_stats_tells(tmp_path):
+    provider = FakeProvider(agent=tool_loop(60), window=12_000)
+    with FakeServer(provider) as upstream:
+        env = os.environ | {"ANTHROPIC_BASE_URL": upstream.url, "EBBTIDE_STORE": str(tmp_path)}
+        command = [*EBBTIDE, "run", "--window", "12000", "--", sys.executable, "-c", AGENT]
+        result = subprocess.run(command, env=env, cwd=Path(__file__).parents[2], capture_output=True, text=True)
+    stats = json.loads(subprocess.check_output([*EBBTIDE, "stats", "--json"], env=env))["total"]
+
+    assert (result.returncode, result.stdout, provider.rejected) == (7, "403\n", [])
+    assert re.search(rf"61 calls\. Compaction saved .* {stats['saved_tokens']:,} input tokens \(\$", result.stderr)
+    assert "outgrown its window" in result.stderr
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 42), (signal.SIGUSR1, 128 + signal.SIGUSR1)])
+def test_run_passes_on_signals_and_the_exit_status(number, status):
+    command = [*EBBTIDE, "run", sys.executable, "-c", WAITER]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as run:
+        assert run.stdout.readline() == "ready\n"
+        run.send_signal(number)
+        assert (run.wait(), run.stderr.read()) == (status, "ebbtide: no model call was answered through the proxy.\n")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        ("run -- no-such-agent", "no such program"),
+        ("run --policy fastest -- true", "unknown policy"),
+        ("serve --upstream api.example.com", "must be a URL"),
+        ("serve --upstream https://me:hunter2@api.example.com", "no password"),
+        ("serve --upstream http://127.0.0.1:{port} --host 0.0.0.0", "needs a token"),
+        ("serve --upstream http://127.0.0.1:{port} --token short", "at least 16"),
+        ("serve --upstream https://api.example.com --port {port}", "Cannot listen"),
+        ("serve --upstream http://localhost:{port}/v1 --port {port}", "the proxy's own address"),
+    ],
+)
+def test_a_mistake_gets_one_line_that_names_it(arguments, cause, capsys):
+    with socket.create_server(("127.0.0.1", 0)) as taken, pytest.raises(SystemExit, match="1"):
+        main(arguments.format(port=taken.getsockname()[1]).split())
+
+    (line,) = capsys.readouterr().err.splitlines()
+    assert cause in line and "hunter2" not in line
