@@ -34,6 +34,7 @@ class Postgres:
             raise RuntimeError(NOT_INSTALLED)
         self._settings = [] if durable else ["-c", "fsync=off"]
         self._numbers = itertools.count()
+        self._spare = []
         self._process = None
 
     def __enter__(self):
@@ -66,6 +67,20 @@ class Postgres:
         with psycopg.connect(self.url(), autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return self.url(name)
+
+    @contextmanager
+    def database(self):
+        """Like `new_database`, but quicker: the last one is emptied, under a name that its old users do not know."""
+        url = self._spare.pop() if self._spare else self.new_database()
+        yield url
+        old, new = url.rpartition("/")[2], f"store{next(self._numbers)}"
+        with psycopg.connect(self.url(), autocommit=True) as connection:
+            connection.execute(f"ALTER DATABASE {old} ALLOW_CONNECTIONS false")
+            connection.execute("SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = %s", [old])
+            connection.execute(f"ALTER DATABASE {old} RENAME TO {new}; ALTER DATABASE {new} ALLOW_CONNECTIONS true")
+        with psycopg.connect(self.url(new)) as connection:
+            connection.execute("DROP SCHEMA IF EXISTS ebbtide CASCADE")
+        self._spare.append(self.url(new))
 
     def start(self):
         """Start, or come back on the same port with the same data."""

@@ -79,10 +79,19 @@ def recall_page(
 
 def search(store: Store, scope: str | None, handle: str, query: str, limit: int = 5) -> list[Hit]:
     """The best passages of all that had left the view when this handle was printed, or of the one text of a ref."""
-    if row := store.plan(scope, handle):
-        return store.search(scope, [piece.ref for piece in Plan.decode(row.body).pieces], query, limit)
-    store.get(scope, handle)
-    return store.search(scope, [handle], query, limit)
+    row = store.plan(scope, handle)
+    refs = [piece.ref for piece in Plan.decode(row.body).pieces] if row else [handle]
+    hits = store.search(scope, refs, query, limit)
+    if refs and not hits:  # "No match" must not hide a loss, and the oldest text is the first to go.
+        try:
+            store.get(scope, refs[0])
+        except RecallError:
+            if row is None:
+                raise
+            raise RecallError(
+                "Nothing matches, but some text has expired or is damaged, so it was not searched."
+            ) from None
+    return hits
 
 
 def parse_ref(text: str) -> str:

@@ -1,7 +1,9 @@
 """A conversation that runs through a Compactor, against the strict fake."""
 
 import re
+from contextlib import suppress
 
+from ebbtide import StoreError
 from ebbtide.tools import Tools
 from tests.fakes import Call, FakeProvider, Host, Reply, nine_sections, replies
 from tests.fakes.host import output_of
@@ -11,7 +13,7 @@ class Talk:
     """A host with ebbtide's tools, whose model is scripted a few steps at a time."""
 
     def __init__(self, compactor, dialect="anthropic", *, scope="", thinking=False, tools=("bash",), **choice):
-        self.compactor, self.scope = compactor, scope
+        self.compactor, self.scope, self.commands = compactor, scope, []
         self.tools = Tools(compactor, dialect, scope=scope, **{"only": ("recall", "search")} | choice)
         self.host = Host(dialect, thinking=thinking, tools=tools)
         self.host.fields["tools"] = [*self.host.fields["tools"], *self.tools.definitions]
@@ -30,7 +32,9 @@ class Talk:
 
     def work(self, name, rounds=12, **options):
         """Run the commands `<name> 0`, `<name> 1`..."""
-        return self.run(*(Reply(calls=[Call("bash", {"command": f"{name} {n}"})]) for n in range(rounds)), **options)
+        commands = [f"{name} {n}" for n in range(rounds)]
+        self.commands += commands
+        return self.run(*(Reply(calls=[Call("bash", {"command": command})]) for command in commands), **options)
 
     def use(self, verb, **arguments):
         [name] = (name for name in self.tools.names if name.endswith(verb))
@@ -66,3 +70,27 @@ def shows(seen, command):
 
 def refs_in(seen):
     return re.findall(r'recall\(ref="(\w+)"', seen)
+
+
+def keeps_its_promises(talk):
+    """The output of every command so far is in the next view, or is reached from it."""
+    texts, reached = [talk.run()], set()
+    for text in texts:
+        for ref in {*refs_in(text), *re.findall(r"(\w{16})(?:\.txt)?\t", text)} - reached:
+            reached.add(ref)
+            texts.append(talk.compactor.recall(ref, scope=talk.scope))
+    everything = "\n".join(texts)
+    assert reached and all(shows(everything, command) for command in talk.commands)
+
+
+def weathers(talk, fail, recover):
+    """While the store fails, views are valid and promise nothing false. By the next fold nothing is missing."""
+    talk.work("before", 30)
+    fail()
+    for number in range(4):
+        for ref in refs_in(talk.work(f"during{number}", 12)):
+            with suppress(StoreError):
+                talk.compactor.recall(ref)
+    recover()
+    talk.work("after", 40)
+    keeps_its_promises(talk)

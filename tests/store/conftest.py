@@ -18,8 +18,10 @@ def postgres():
 @pytest.fixture(params=["local", "postgres"])
 def location(request, tmp_path):
     if request.param == "local":
-        return str(tmp_path / "store")
-    return request.getfixturevalue("postgres").new_database()
+        yield str(tmp_path / "store")
+    else:
+        with request.getfixturevalue("postgres").database() as url:
+            yield url
 
 
 @pytest.fixture

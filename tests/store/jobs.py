@@ -3,12 +3,10 @@
 import itertools
 import os
 import sys
-from contextlib import suppress
-from pathlib import Path
 
 from ebbtide.errors import StoreError
 from ebbtide.store import open_store
-from tests.store.helpers import plan, ref
+from tests.store.helpers import fill_disk, plan, ref, set_mode, wait_for_the_others
 
 
 def text(number):
@@ -33,8 +31,7 @@ def write_forever(location, first):
 def race(location, worker):
     """Start with the others on a store that does not exist yet."""
     store = open_store(location)
-    print("ready", flush=True)
-    sys.stdin.readline()
+    wait_for_the_others()
     print(store.secret().hex())
     for turn in range(25):
         number = int(worker) * 100 + turn
@@ -55,8 +52,7 @@ def read_only(location):
         os.setuid(os.stat(location).st_uid)
     attempt(lambda: store.get("a", ref(1)))
     attempt(lambda: store.put("a", {ref(2): "new"}))
-    for path in [Path(location), *Path(location).rglob("*")]:
-        path.chmod(0o700)
+    set_mode(location, 0o700)
     attempt(lambda: store.put("a", {ref(2): "new"}))
 
 
@@ -66,9 +62,7 @@ def full_disk(disk):
     for reopened in (False, True):
         if reopened:
             store.close()
-        with open(f"{disk}/filler", "wb", buffering=0) as filler, suppress(OSError):
-            while True:
-                filler.write(b"x" * 4096)
+        fill_disk(f"{disk}/filler")
         attempt(lambda: store.put("a", {ref(2): "x" * 100_000}))
         attempt(lambda: store.file_plan(plan(1, body=b"x" * 100_000), []))
         attempt(lambda: store.get("a", ref(1)))

@@ -1,12 +1,13 @@
 """One suite for both stores."""
 
 import os
+import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from ebbtide.errors import RecallError, SettingsError, StoreError
-from ebbtide.store import open_store
+from ebbtide.store import claims, open_store
 from ebbtide.store.base import CallRow, Hit, StateRow
 from tests.store.helpers import plan, ref
 
@@ -147,3 +148,21 @@ def test_constructing_touches_nothing(tmp_path):
     assert store.folder == tmp_path / "store" / "text"
     assert store.generation() is None
     assert os.listdir(tmp_path) == []
+
+
+def test_a_claim_outlasts_its_lease_only_while_its_holder_renews_it(store, location, clock, monkeypatch):
+    monkeypatch.setattr(claims, "LEASE", 0.04)
+    other = open_store(location, clock=clock)
+    assert store.claim(b"key", 3600)
+    clock.now += 100
+    for _ in range(3_000):
+        with other._backend.session("read") as db:
+            if db.rows("SELECT until FROM claims")[0][0] > clock.now:
+                break
+        time.sleep(0.01)
+    assert not other.claim(b"key", 1)
+    store.close()
+    time.sleep(0.05)
+    clock.now += 1
+    assert other.claim(b"key", 1)
+    other.close()

@@ -2,17 +2,15 @@ import json
 import os
 import shutil
 import sqlite3
-import subprocess
 import tempfile
 from contextlib import closing, suppress
-from pathlib import Path
 
 import pytest
 
 from ebbtide.errors import NewerStoreError, RecallError, StoreError
 from ebbtide.store import open_store
 from ebbtide.store.base import CallRow
-from tests.store.helpers import finish, holds, plan, ref, start
+from tests.store.helpers import finish, holds, on_a_small_disk, plan, ref, set_mode, start
 
 
 @pytest.fixture
@@ -151,20 +149,13 @@ def test_a_read_only_store_is_read_and_is_written_again_once_it_can_be():
         store = open_store(name)
         store.put("a", {ref(1): "kept"})
         store.close()
-        for path in [Path(name), *Path(name).rglob("*")]:
-            if os.geteuid() == 0:
-                shutil.chown(path, "nobody")
-            path.chmod(0o500)
+        set_mode(name, 0o500)
         read, refused, written = finish(start("read_only", name))
     assert (read, written) == ("kept", "None")
     assert "cannot be written" in refused
 
 
 def test_a_full_disk_refuses_writes_keeps_reading_and_recovers(tmp_path):
-    mount = 'mount -t tmpfs -o size=1m none "$0" && exec "$@"'
-    on_a_small_disk = ["unshare", "--map-root-user", "--mount", "sh", "-c", mount, tmp_path]
-    if not shutil.which("unshare") or subprocess.run([*on_a_small_disk, "true"], capture_output=True).returncode:
-        pytest.skip("a small private disk needs Linux user namespaces")
-    *attempts, last = finish(start("full_disk", tmp_path, wrapper=on_a_small_disk))
+    *attempts, last = finish(start("full_disk", tmp_path, wrapper=on_a_small_disk(tmp_path)))
     assert ["cannot be written" in line or line for line in attempts] == [True, True, "kept"] * 2
     assert last == f"room again {ref(1)}.txt {ref(2)}.txt"

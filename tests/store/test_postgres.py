@@ -1,10 +1,8 @@
-import time
-
 import psycopg
 import pytest
 
 from ebbtide.errors import NewerStoreError, StoreError
-from tests.store.helpers import holds, plan, ref
+from tests.store.helpers import eventually, holds, plan, ref
 
 
 @pytest.fixture
@@ -75,12 +73,3 @@ def test_the_databases_own_tables_are_left_alone(store, location):
     assert store.erase("a").plans == 1
     assert run(location, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'") == [("plans",)]
     assert run(location, "SELECT * FROM public.plans") == [(b"a",)]
-
-
-def eventually(action):
-    for _ in range(400):
-        try:
-            return action()
-        except StoreError:
-            time.sleep(0.05)
-    return action()

@@ -4,7 +4,7 @@ import random
 import time
 
 from ebbtide.store import open_store
-from tests.store.helpers import finish, ref, start
+from tests.store.helpers import finish, ref, start, together
 from tests.store.jobs import text
 
 
@@ -27,12 +27,7 @@ def test_what_a_killed_writer_had_promised_comes_back(location):
 
 
 def test_eight_processes_create_one_store_and_agree_on_every_plan(location):
-    workers = [start("race", location, worker) for worker in range(8)]
-    for worker in workers:
-        worker.stdout.readline()
-    for worker in workers:
-        print(file=worker.stdin, flush=True)
-    reports = [finish(worker) for worker in workers]
+    reports = together([start("race", location, worker) for worker in range(8)])
     assert all(report == reports[0] for report in reports)
     store = open_store(location)
     for number in (worker * 100 + turn for worker in range(8) for turn in range(25)):

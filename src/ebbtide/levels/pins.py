@@ -61,6 +61,13 @@ def uncovered(plan: Plan) -> Plan:
     )
 
 
+def inherited(plan: Plan, lost: Plan) -> Plan:
+    """The plan with the pins of one that is no longer in the store."""
+    texts = {_note(each) for each in (*plan.pins, *lost.pins)}
+    gaps = [*(gap for gap in plan.gaps if gap.text not in texts), *(gap for gap in lost.gaps if gap.text in texts)]
+    return uncovered(structs.replace(plan, pins=lost.pins, gaps=branch.in_order(gaps)))
+
+
 def _pin_of(draft: Draft, target: str | int) -> Pin:
     history = draft.history
     if isinstance(target, str):

@@ -95,7 +95,7 @@ class Store(Protocol):
         """
 
     def claim(self, key: bytes, seconds: float) -> bool:
-        """Take the sole right to decide on this history, until `release` or for `seconds`."""
+        """Take the sole right to decide on this history, until `release`, the holder's death, or for `seconds`."""
 
     def release(self, key: bytes) -> None: ...
 

@@ -1,9 +1,7 @@
 """The `Store`, written once over a backend's SQL sessions."""
 
 import logging
-import os
 import re
-import secrets
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +15,7 @@ from ebbtide.store import housekeeping
 from ebbtide.store.backend import Backend, Session, batches, decode, encode
 from ebbtide.store.base import CallRow, Hit, PlanRow, Removed, StateRow
 from ebbtide.store.cache import TextCache
+from ebbtide.store.claims import Claims
 from ebbtide.store.housekeeping import ROW_BYTES, Limits
 
 log = logging.getLogger("ebbtide")
@@ -31,7 +30,7 @@ class SqlStore:
         self._limits = limits
         self._clock = clock
         self._searched = TextCache()
-        self._token = secrets.token_hex(8)
+        self._claims = Claims(backend, clock)
 
     @property
     def folder(self) -> Path | None:
@@ -129,18 +128,10 @@ class SqlStore:
         return [self._checked(row) for row in rows]
 
     def claim(self, key: bytes, seconds: float) -> bool:
-        now = self._clock()
-        with self._backend.session("write") as db:
-            for holder, until in db.rows("SELECT holder, until FROM claims WHERE key = ?", key):
-                if until > now and not self._backend.has_died(int(holder.split()[0])):
-                    return False
-                db.change("DELETE FROM claims WHERE key = ? AND holder = ? AND until = ?", key, holder, until)
-            insert = "INSERT INTO claims VALUES (?, ?, ?) ON CONFLICT (key) DO NOTHING"
-            return db.change(insert, key, self._holder, now + seconds) == 1
+        return self._claims.claim(key, seconds)
 
     def release(self, key: bytes) -> None:
-        with self._backend.session("amend") as db:
-            db.change("DELETE FROM claims WHERE key = ? AND holder = ?", key, self._holder)
+        self._claims.release(key)
 
     def note(self, states: Sequence[StateRow], calls: Sequence[CallRow]) -> None:
         now = self._clock()
@@ -194,11 +185,8 @@ class SqlStore:
         return self._after(removed)
 
     def close(self) -> None:
+        self._claims.close()
         self._backend.close()
-
-    @property
-    def _holder(self) -> str:
-        return f"{os.getpid()} {self._token}"
 
     def _after(self, removed: Removed) -> Removed:
         if removed.plans:
