@@ -139,7 +139,7 @@ class Compactor:
         return await arun(self._engine.branch(request, leaving, instructions, self._options(options)))
 
     def undo(self, handle: str, *, scope: str = "") -> str:
-        """Take back the last fold or summary of the conversation with this handle. Return the new handle."""
+        """Take back the last fold or summary of the view with this handle. Return the new handle."""
         return amendments.undo(self.store, amendments.newest(self.store, scope, handle)).handle
 
     def correct(self, handle: str, summary: str, *, scope: str = "") -> str:

@@ -4,14 +4,16 @@ from ebbtide.carry import outline, state, words
 from ebbtide.carry.reports import reports
 from ebbtide.carry.scene import Scene
 from ebbtide.carry.trail import trail
-from ebbtide.carry.working_set import ranked, working_set
+from ebbtide.carry.working_set import ranked, reach, working_set
 from ebbtide.core.budgets import Budgets
 from ebbtide.core.estimate import weigh
 from ebbtide.core.plan import Block, Fold
 from ebbtide.core.text import encodable
 
-TRAIL, TREE, DEFINITIONS, REPORTS = 0.22, 0.15, 0.15, 0.15
-"""Shares of the budget. The working set has the rest, and whatever these leave."""
+TRAIL, TREE, DEFINITIONS, REPORTS = 0.09, 0.15, 0.1, 0.08
+"""The most that each takes of the budget. The working set may have the rest."""
+BINDING, BINDING_WITHOUT_FILES = 0.3, 0.8
+"""The same for steps with side effects."""
 
 
 def records(scene: Scene, earlier: Fold | None, budgets: Budgets, allowance: float) -> tuple[Block, ...]:
@@ -45,13 +47,19 @@ def current(scene: Scene, stable: str, budgets: Budgets, allowance: float) -> tu
         left -= weigh(text)
         return text
 
-    steps = spend(trail(scene, budget * TRAIL, budget * 0.85) if "trail" in parts else "")
-    tree = spend(outline.file_tree(scene, files, min(left, max(budget * TREE, 400))) if "outline" in parts else "")
+    steps = spend(
+        trail(scene, budget * TRAIL, budget * (BINDING if files else BINDING_WITHOUT_FILES)) if "trail" in parts else ""
+    )
+    tree = spend(
+        outline.file_tree(scene, files, min(left, max(budget * TREE, 400)), budgets.least) if "outline" in parts else ""
+    )
     share = min(left, budget * REPORTS) if files else left
     results = spend(reports(scene, share, 60 if files else 1e9) if "reports" in parts else "")
     reserved = budget * DEFINITIONS if "outline" in parts else 0
-    texts, shown = working_set(scene, files, left - reserved) if "files" in parts else ("", {})
+    texts, shown = (
+        working_set(scene, files, left - reserved, budgets.least / reach(scene)) if "files" in parts else ("", {})
+    )
     spend(texts)
-    defined = outline.definitions(scene, files, shown, left) if "outline" in parts else ""
+    defined = outline.definitions(scene, files, shown, left, budgets.least) if "outline" in parts else ""
     whole = tuple(file.path for file, lines in shown.items() if len(lines) >= len(file.lines))
     return "\n".join(filter(None, (steps, results, tree, defined, texts, status))), live, whole

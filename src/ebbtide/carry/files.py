@@ -15,6 +15,7 @@ _GREP_LINE = re.compile(r"^(\d{1,7})[:-](.*)", re.MULTILINE)
 _CUT_SHORT = re.compile(
     r"(?:…\d+ \w+ truncated…|\n+\[(?:Showing lines|\d+ more lines|\.\.\.|Output truncated)|<response clipped>)"
 )
+_CHANGES = ("written", "replaced", "altered", "copied")
 _CLUES = ("truncated", "[Showing", "more lines", "clipped>", "[...")
 
 
@@ -33,12 +34,15 @@ class File:
         self.focus: list[int] = []
         """For each line, the last message that edited it or looked at it closely."""
         self.loose: list[tuple[int, str]] = []
-        """New text from edits whose place in the file is unknown."""
+        """Text whose place in the file is unknown."""
         self.complete = False
         self.outline: list[tuple[int, str]] | None = None
         """Its definitions by line, once they have been looked for."""
         self.doubted = 0
         """Lines seen before this message may be out of date."""
+        self._first: list[str | None] | None = None
+        self._committed: list[str | None] | None = None
+        """Its lines before the first change, and before the first change since a commit."""
         self.repeats: list[tuple[int, int, int]] = []
         """Reads that showed known text again: the message, the one that had shown it last, and its characters."""
 
@@ -46,18 +50,35 @@ class File:
         kind = sighting.kind
         if not self.touches or self.touches[-1][0] != index:
             self.touches.append((index, kind))
-        self.changed |= kind in ("written", "replaced", "altered")
+        self.changed |= kind in _CHANGES
         self.read |= kind == "shown"
         self.deleted = kind == "deleted" or (self.deleted and kind == "altered")
         self._pending.append((index, sighting))
 
-    def doubt(self, index: int) -> None:
-        self._pending.append((index, Sighting("altered", self.path)))
+    def undergo(self, index: int, sighting: Sighting) -> None:
+        """Note what happened to every file, which says nothing of the agent's interest in this one."""
+        self._pending.append((index, sighting))
+
+    def copy(self, index: int, source: "File") -> None:
+        source.settle()
+        self.add(index, Sighting("copied", self.path))
+        self.settle()
+        self.lines, self.seen, self.focus = list(source.lines), list(source.seen), list(source.focus)
+        self.loose, self.complete, self.doubted = list(source.loose), source.complete, source.doubted
 
     def settle(self) -> "File":
         for index, sighting in self._pending:
             self.outline = None
+            if sighting.kind in _CHANGES and self._committed is None:
+                self._committed = list(self.lines)
+                self._first = self._committed if self._first is None else self._first
             match sighting.kind:
+                case "committed":
+                    self._committed = None
+                case "restored":
+                    self._restored(index, self._committed if sighting.old in ("", "HEAD") else self._first)
+                case "glimpsed":
+                    self._glimpsed(index, sighting.text)
                 case "shown":
                     self._shown(index, sighting)
                 case "matched":
@@ -77,6 +98,24 @@ class File:
         focus = self.focus[: len(lines)]
         self.lines, self.seen, self.focus = list(lines), [index] * len(lines), focus + [0] * (len(lines) - len(focus))
         self.loose, self.complete, self.doubted = [], bool(lines), 0
+
+    def _restored(self, index: int, lines: list[str | None] | None) -> None:
+        """Git's copy was never seen. The text from before the agent's changes is the likeliest, and is doubted."""
+        self.doubted = index
+        if lines and lines != self.lines:
+            kept = set(self.lines)
+            self.lines, self.seen, self.loose = list(lines), [int(line is not None) for line in lines], []
+            self.focus = [0 if line in kept else index for line in lines]
+            self.complete = self.complete and None not in lines
+
+    def _glimpsed(self, index: int, text: str) -> None:
+        known = "\n".join([line or "" for line in self.lines])
+        for stretch in text.strip("\n").split("\n--\n"):
+            if (at := known.find(stretch)) >= 0:
+                start, count = known.count("\n", 0, at), stretch.count("\n") + 1
+                self.seen[start : start + count] = self.focus[start : start + count] = [index] * count
+            elif stretch.count("\n") > 1:
+                self.loose = [*((at, old) for at, old in self.loose if old not in stretch), (index, stretch)]
 
     def _shown(self, index: int, sighting: Sighting) -> None:
         text, whole = sighting.text, sighting.whole
@@ -202,21 +241,27 @@ class Files:
     def see(self, index: int, sighting: Sighting) -> File | None:
         if sighting.path == "*":
             for known in self.all:
-                known.doubt(index)
+                known.undergo(index, sighting)
             return None
+        source = self._find(normpath(sighting.old)) if sighting.kind == "copied" else None
+        if sighting.kind == "copied" and source is None:
+            sighting = Sighting("altered", sighting.path)
         file = self._by_path.get(sighting.path) or self._find(path := normpath(sighting.path))
         if file is None:
             if sighting.kind == "deleted":
                 for inside in self.all:
                     if f"/{path.lstrip('/')}/" in f"/{inside.path}":
                         inside.add(index, sighting)
-            if sighting.kind in ("deleted", "altered"):
+            if sighting.kind in ("deleted", "altered", "restored"):
                 return None
             file = File(path)
             self.all.append(file)
             self._by_name.setdefault(path.rpartition("/")[2], []).append(file)
             self._by_path[sighting.path] = file
-        file.add(index, sighting)
+        if source:
+            file.copy(index, source)
+        else:
+            file.add(index, sighting)
         return file
 
     def _find(self, path: str) -> File | None:

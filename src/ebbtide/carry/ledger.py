@@ -1,17 +1,26 @@
 """What happened in a conversation, read once from the originals and kept up as it grows."""
 
 import re
+from collections import defaultdict
+from functools import lru_cache
 
 from msgspec import Struct
 
 from ebbtide.carry import sightings
 from ebbtide.carry.files import File, Files
+from ebbtide.carry.tasks import Tasks
 from ebbtide.core.conversation import Address, History, Part
 from ebbtide.core.toolbox import Toolbox
 from ebbtide.core.voices import Voice, voices
 
 _FENCED_COMMAND = re.compile(r"```(?:\w*bash\w*|sh|shell)\n(.*?)\n```", re.DOTALL)
 _TEXT_OUTPUT = re.compile(r"<output>\n?(.*?)</output>", re.DOTALL)
+_CAMEL, _NAME_WORD = re.compile(r"(?<=[a-z])([A-Z])"), re.compile(r"[a-z]+")
+_LOOKING = {"get", "list", "search", "find", "read", "query", "lookup", "fetch", "view", "show", "think", "calculate"}
+_CHANGING = {
+    "add", "book", "cancel", "create", "delete", "execute", "mark", "modify", "pay", "post", "refund", "remove",
+    "replace", "run", "send", "set", "update", "write",
+}  # fmt: skip
 
 
 class Speech(Struct, frozen=True, gc=False):
@@ -28,6 +37,11 @@ class Step(Struct, gc=False):
     call: Part
     result: Part
     files: tuple[File, ...]
+    viewed: bool
+    """Its result is a file's text."""
+    binding: bool
+    """It must be neither repeated nor forgotten: a person's answer, a note, or a tool that may have side effects."""
+    shape: frozenset[str] | None = None
     line: str = ""
     """Its line in the trail, once one has been written."""
     listed: list[str] | None = None
@@ -41,6 +55,9 @@ class Ledger:
         self.remarks: list[Speech] = []
         """What the agent wrote."""
         self.steps: list[Step] = []
+        self.by_kind: defaultdict[str, list[Step]] = defaultdict(list)
+        self.binding: list[Step] = []
+        self.tasks = Tasks()
         self.files = Files()
         self._length = 0
 
@@ -62,6 +79,8 @@ class Ledger:
         for voice, stretch in voices(text):
             if voice != "tool":
                 self.heard[voice].append(Speech(address[0], stretch))
+                if voice == "harness":
+                    self.tasks.hear(stretch)
             elif self.remarks and (command := _FENCED_COMMAND.search(self.remarks[-1].text)):
                 # An agent without tool calls writes a command, and gets its output as user text.
                 output = _TEXT_OUTPUT.search(stretch)
@@ -75,8 +94,23 @@ class Ledger:
         if self.toolbox.goes_back(call, self._folder):
             kind = "recall"
         files: dict[File | None, None] = {}
+        viewed = False
         if kind in ("read", "write", "edit", "patch", "shell", "grep"):
             for sighting in sightings.sightings(kind, call, result):
-                shown_at = address[0] if sighting.kind in ("shown", "matched") else index
+                shown_at = address[0] if sighting.kind in ("shown", "matched", "glimpsed") else index
+                viewed |= sighting.kind in ("shown", "glimpsed")
                 files[self.files.see(shown_at, sighting)] = None
-        self.steps.append(Step(index, address, kind, call, result, tuple(filter(None, files))))
+        binding = kind in ("answer", "snip") or (kind == "other" and not _only_looks(call.tool))
+        step = Step(index, address, kind, call, result, tuple(filter(None, files)), viewed, binding)
+        self.steps.append(step)
+        self.by_kind[kind].append(step)
+        if binding:
+            self.binding.append(step)
+        self.tasks.note(index, kind, call, result)
+
+
+@lru_cache(maxsize=1_024)
+def _only_looks(tool: str) -> bool:
+    """By its name. A name that also holds a verb of change, as get_and_cancel does, is not trusted."""
+    words = set(_NAME_WORD.findall(_CAMEL.sub(r"_\1", tool).lower()))
+    return not words.isdisjoint(_LOOKING) and words.isdisjoint(_CHANGING)

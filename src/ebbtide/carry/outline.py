@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from posixpath import commonpath
+from math import sqrt
 
-from ebbtide.carry import sightings
+from ebbtide.carry import paths, sightings
 from ebbtide.carry.files import File
 from ebbtide.carry.ledger import Step
 from ebbtide.carry.scene import Scene
@@ -21,83 +21,59 @@ _DEFINITION = re.compile(
     r"|(?:export )?(const|let|var) ([A-Za-z_$][\w$]*)|([A-Z][A-Z_0-9]{3,}) *[:=]"
 )
 _HEADING = re.compile(r"#{1,3} .{1,60}")
-_PATH = re.compile(r"(?<![\w/.@~\[\]()-])((?:/?[\w.@~\[\]()-]+/)*)([\w-][\w.-]*\.[a-z][a-z0-9]{0,5})(?![\w(./-])")
-_LISTS = re.compile(r"\b(?:ls|find|tree|fd|git (?:status|ls-files|diff|show|add|commit)|wc|rg|grep)\b")
+_PROSE = (".md", ".mdx", ".rst", ".txt")
 _LS = re.compile(r"\bls(?: -\w+)* ?([^\s|;&*]*)")
-_NOISE = re.compile(r"node_modules|__pycache__|\.git/|\.venv|site-packages")
-MAX_LISTED = 60
+NAME_ROUNDS = 15
+"""A name is as likely to be needed after this many rounds as a line of the newest file, token for token."""
+BREVITY = 5
+"""Token for token, how much likelier a file's definitions are to be needed than its text."""
+MAX_LISTED = 200
 """Paths taken from one result."""
 
 
-def file_tree(scene: Scene, files: list[tuple[float, File]], budget: float) -> str:
-    """Files read and changed, cumulative; then, as far as the budget goes, files that were only listed."""
-    folders: dict[str, dict[str, str]] = {}
-    names: set[str] = set()
-    roots = [file.path for _, file in files[:200] if file.path.startswith("/")]
-    root = _root(roots)
-    for path, mark in _paths(scene, files):
-        folder, _, name = (path.removeprefix(root) if root else path).removeprefix("./").rpartition("/")
-        if name in folders.get(folder, ()) or (not mark and name in names):
-            continue
-        budget -= weigh(name) + 1 + len(mark) / 2 + (0 if folder in folders else weigh(folder) * 0.6 + 2)
-        if budget < 30:
-            break
-        folders.setdefault(folder, {})[name] = mark
-        names.add(name)
-    if not folders:
-        return ""
-    lines, above = [], [""]
-    for folder in sorted(folders, key=lambda name: name.split("/")):
-        while len(above) > 1 and not folder.startswith(f"{above[-1]}/"):
-            above.pop()
-        label = folder[len(above[-1]) + 1 :] if len(above) > 1 else folder or "."
-        lines.append(
-            f"{' ' * (len(above) - 1)}{label}/: {' '.join(n + m.strip() for n, m in sorted(folders[folder].items()))}"
-        )
-        if folder:
-            above.append(folder)
-    return fence("files", "\n".join(lines), under=root, marks="* changed, + read, (deleted); others were only listed")
+def file_tree(scene: Scene, files: list[tuple[float, File]], budget: float, least: float) -> str:
+    """Files read and changed, cumulative; then those that were only named, as far back as is worth the room."""
+    root = paths.common_root(file.path for _, file in files[:200])
+    body = paths.tree(_paths(scene, files, NAME_ROUNDS / max(least, 0.01)), budget - 30, root)
+    return body and fence("files", body, under=root, marks="* changed, + read, (deleted); others were only named")
 
 
-def _root(paths: list[str]) -> str:
-    """The deepest folder that holds most of these paths."""
-    paths = sorted(path.rpartition("/")[0] or "/" for path in paths)
-    span = len(paths) * 2 // 3
-    common = [commonpath([paths[start], paths[start + span]]) for start in range(len(paths) - span)]
-    root = max(common, key=len, default="/")
-    return "" if root == "/" else f"{root}/"
-
-
-def _paths(scene: Scene, files: list[tuple[float, File]]) -> Iterator[tuple[str, str]]:
+def _paths(scene: Scene, files: list[tuple[float, File]], horizon: float) -> Iterator[tuple[str, str]]:
     for _, file in files:
         if file.deleted or file.changed or file.read:
             yield file.path, "(deleted)" if file.deleted else "*" if file.changed else "+"
+    offers = []
     for step in reversed(scene.ledger.steps):
-        if not scene.visible(step.result_at[0]):
-            yield from ((path, "") for path in _listed(step))
+        if (age := scene.age(step.index)) > horizon:
+            break
+        if not scene.visible(step.result_at[0]) and (listed := _listed(step)):
+            # Each name in a long listing is less likely to be wanted.
+            offers.append(((age + 10) * sqrt((len(listed) + 10) / 36), listed))
+    for distance, listed in sorted(offers, key=lambda offer: offer[0]):
+        if distance < horizon:
+            yield from ((path, "") for path in listed)
 
 
 def _listed(step: Step) -> list[str]:
     if step.listed is None:
-        command = command_of(step.call.arguments) if step.kind == "shell" else ""
-        if step.files:
-            step.listed = [file.path for file in step.files[:MAX_LISTED]]
-        elif step.kind in ("glob", "grep", "agent") or _LISTS.search(command[:500]):
-            listed = _LS.search(command[:500])
+        command = command_of(step.call.arguments)[:2_000] if step.kind == "shell" else ""
+        is_code = step.viewed and step.files and not step.files[0].path.endswith(_PROSE)
+        text = "" if is_code or step.kind in ("edit", "write", "web") else sightings.output_of(step.result)
+        named = paths.nested_paths(command) + paths.nested_paths(text)
+        if (listed := _LS.search(command)) or step.kind == "glob":
             inside = f"{listed[1].rstrip('/')}/" if listed and listed[1] and "." not in listed[1][-5:] else ""
-            found = _PATH.findall(sightings.output_of(step.result)[:8_000])
-            paths = ((folder or inside) + name for folder, name in found if folder or listed or step.kind != "shell")
-            step.listed = [path for path in dict.fromkeys(paths) if not _NOISE.search(path)][:MAX_LISTED]
-        else:
-            step.listed = []
+            named += (inside + name for name in paths.bare_names(text))
+        step.listed = named[:MAX_LISTED]
     return step.listed
 
 
-def definitions(scene: Scene, files: list[tuple[float, File]], shown: dict[File, set[int]], budget: float) -> str:
+def definitions(
+    scene: Scene, files: list[tuple[float, File]], shown: dict[File, set[int]], budget: float, least: float
+) -> str:
     """What each file defines in the lines that are not in view, with line numbers to read them by."""
     lines, misses = [], 0
-    for _, file in files:
-        if budget < 40 or misses > 20:
+    for score, file in files:
+        if budget < 40 or misses > 20 or score * BREVITY < least:
             break
         in_view = shown.get(file, ())
         found = [

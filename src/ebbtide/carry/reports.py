@@ -1,13 +1,17 @@
-"""Results that cannot be had again by reading a file: sub-agents' reports, and records from unknown tools."""
+"""Results that cannot be had again by reading a file: sub-agents' reports, and records from other systems."""
 
 import re
 
 from ebbtide.carry.scene import Scene
+from ebbtide.carry.sightings import without_cd
 from ebbtide.core.conversation import as_text
 from ebbtide.core.estimate import weigh
 from ebbtide.core.text import fence, one_line, shorten
+from ebbtide.core.toolbox import command_of
 
 _QUOTED_WORD = re.compile(r'"([\w.@/+-]+)"')
+_SHOWS_RECORD = re.compile(r"(?!git )[\w-]+ (?:\w+ )?(?:show|view|describe) ")
+"""A ticket, a pull request or a resource, through its command line."""
 SHORT_CHARS = 120
 """The trail holds results up to this length whole."""
 
@@ -24,10 +28,12 @@ def reports(scene: Scene, budget: float, horizon: float) -> str:
     for step in reversed(scene.ledger.steps):
         if budget < 60 or scene.age(step.index) > horizon:
             break
-        if step.kind not in ("agent", "other", "memory") or scene.visible(step.result_at[0]):
+        command = without_cd(command_of(step.call.arguments)[:500]) if step.kind == "shell" else ""
+        is_record = step.kind in ("agent", "other", "memory") or _SHOWS_RECORD.match(command)
+        if not is_record or scene.visible(step.result_at[0]):
             continue
         text, arguments = step.result.text, as_text(step.call.arguments)
-        call = f"{step.call.tool}({one_line(flat(arguments), 120)})"
+        call = f"$ {one_line(command, 120)}" if command else f"{step.call.tool}({one_line(flat(arguments), 120)})"
         if len(text) <= SHORT_CHARS or call in calls or as_text(text[:200])[:150] in arguments:
             continue
         calls.add(call)

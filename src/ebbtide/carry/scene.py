@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from msgspec import Struct
 
-from ebbtide.carry.ledger import Ledger, Step
+from ebbtide.carry.ledger import Ledger
 from ebbtide.core.conversation import History
 from ebbtide.policy import Policy
 
@@ -29,6 +29,6 @@ class Scene(Struct, frozen=True):
         rounds = self.history.rounds
         return len(rounds) - bisect_left(rounds, index)
 
-    def folded_steps(self) -> list[Step]:
-        steps = self.ledger.steps
-        return steps[: bisect_left(steps, self.cut, key=lambda step: step.result_at[0])]
+    def start_of(self, rounds: int) -> int:
+        """The index of the message that began the last so many rounds."""
+        return self.history.rounds[-rounds] if rounds < len(self.history.rounds) else 0

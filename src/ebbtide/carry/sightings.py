@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from itertools import takewhile
+from posixpath import basename, join
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -11,9 +13,13 @@ from ebbtide.core.toolbox import PATH, argument, command_of
 
 
 class Sighting(Struct, frozen=True, gc=False):
-    """`shown` text starts at `line` unless it is numbered; `matched` text is grep's numbered lines."""
+    """`shown` text starts at `line` unless it is numbered; `matched` text is grep's numbered lines; `glimpsed` text is
+    from an unknown place in the file. A file is `copied` from the path `old`, and `restored` by git to the revision
+    `old` or else the last commit. The path * is every file."""
 
-    kind: Literal["shown", "matched", "written", "replaced", "altered", "deleted"]
+    kind: Literal[
+        "shown", "matched", "glimpsed", "written", "replaced", "altered", "deleted", "copied", "restored", "committed"
+    ]
     path: str
     text: str = ""
     old: str = ""
@@ -48,15 +54,16 @@ _GREP = re.compile(r"""(?:git )?(?:grep|rg) (?:"(?:[^"\\]|\\.)*"|'[^']*'|[^|;&\n
 _MATCH = re.compile(r"^([^\s:]+?\.\w{1,10})[:-](\d+[:-].*)", re.MULTILINE)
 _HEREDOC = re.compile(r"""cat *(?:> *(\S+) *<< *['"]?(\w+)['"]?|<< *['"]?(\w+)['"]? *> *([^\s>]+)) *\n""")
 _STATEMENT = re.compile(
-    r"(?:^|&&|;|\|\|) *((?:git )?(?:rm|mv)|sed -i|perl -p?i|git (?:checkout|restore)) ([^\n]*)", re.M
+    r"(?:^|&&|;|\|\|) *((?:git )?(?:rm|mv)|cp|sed -i|perl -p?i|git (?:checkout|restore|reset --hard|commit))\b(?=(.*))",
+    re.MULTILINE,
 )
 _REDIRECT = re.compile(r"(?:\s>>?|\btee(?: -a)? ) *([\w./~-]+\.\w+)")
 _WORD = re.compile(r"""'[^']*'|"[^"]*"|&&|[;|]|[^\s;|&]+""")
 _PATCH_FILE = re.compile(r"^\*\*\* (Add|Update|Delete) File: (.+)\n?", re.MULTILINE)
 _SWEEPING = re.compile(
-    r"git (?:reset --hard|stash|pull|merge|rebase|switch|apply|checkout (?!-b))|\bpatch -p|--fix\b|--write\b"
+    r"git (?:stash|pull|merge|rebase|switch|apply|checkout (?!-b|-- |\S+ -- ))|\bpatch -p|--fix\b|--write\b"
 )
-MAX_MATCH_CHARS = 12_000
+MAX_MATCH_CHARS = 50_000
 
 
 def failed(result: Part) -> bool:
@@ -125,9 +132,12 @@ def _shell(command: str, result: Part) -> Iterator[Sighting]:
                 return
     if (grep := _GREP.match(command[:2_000])) and "&&" not in command[grep.end() :]:
         words = _WORD.findall(grep[0])
-        numbered = any(word[:1] == "-" and word[1:2] != "-" and "n" in word for word in words)
-        if numbered:
-            yield from _matches(output_of(result), next((w.strip("'\"") for w in words[:1:-1] if "." in w), None))
+        flags = "".join(word for word in words if word[:1] == "-" and word[1:2] != "-")
+        searched = next((word.strip("'\"") for word in words[:1:-1] if "." in word), None)
+        if "n" in flags:
+            yield from _matches(output_of(result), searched)
+        elif searched and not failed(result) and set(flags) & set("ABC") and not set(flags) & set("rR"):
+            yield Sighting("glimpsed", searched, output_of(result)[:MAX_MATCH_CHARS])
         return
     if (heredoc := _HEREDOC.search(command)) and (
         end := command.find(f"\n{heredoc[2] or heredoc[3]}", heredoc.end())
@@ -135,19 +145,34 @@ def _shell(command: str, result: Part) -> Iterator[Sighting]:
         yield Sighting("written", (heredoc[1] or heredoc[4]).strip("'\""), command[heredoc.end() : end + 1])
         command = command[: heredoc.start()] + command[end:]
     command = command[:4_000]
-    for verb, rest in _STATEMENT.findall(command):
-        paths = []
-        for word in _WORD.findall(rest):
-            if word in ("&&", ";", "|"):
-                break
-            if not word.startswith("-") and " " not in word:
-                paths.append(word.strip("'\""))
-        gone = [] if failed(result) else paths if verb.endswith("rm") else paths[:-1] if verb.endswith("mv") else []
-        yield from (Sighting("deleted" if path in gone else "altered", path) for path in paths)
+    for statement in _STATEMENT.finditer(command):
+        yield from _statement(statement[1], statement[2], failed(result))
     if ">" in command or "tee" in command:
         yield from (Sighting("altered", path) for path in _REDIRECT.findall(command))
     if _SWEEPING.search(command):
         yield Sighting("altered", "*")
+
+
+def _statement(verb: str, rest: str, failed: bool) -> Iterator[Sighting]:
+    words = list(takewhile(lambda word: word not in ("&&", ";", "|"), _WORD.findall(rest)))
+    paths = [word.strip("'\"") for word in words if not word.startswith(("-", "2>")) and " " not in word]
+    if verb == "git commit":
+        yield from () if failed else (Sighting("committed", "*"),)
+    elif verb == "git reset --hard":
+        yield Sighting("altered" if failed else "restored", "*", old="".join(paths[:1]))
+    elif failed or verb.endswith("i"):
+        yield from (Sighting("altered", path) for path in paths)
+    elif verb.endswith("rm"):
+        yield from (Sighting("deleted", path) for path in paths)
+    elif verb.endswith(("mv", "cp")):
+        for source in paths[:-1]:
+            into_folder = len(paths) > 2 or paths[-1].endswith(("/", "."))
+            yield Sighting("copied", join(paths[-1], basename(source)) if into_folder else paths[-1], old=source)
+            if verb != "cp":
+                yield Sighting("deleted", source)
+    elif "--staged" not in words:
+        revision = paths.pop(0) if words[1:2] == ["--"] and paths else ""
+        yield from (Sighting("restored", "*" if path == "." else path, old=revision) for path in paths)
 
 
 def _matches(output: str, searched: str | None) -> Iterator[Sighting]:

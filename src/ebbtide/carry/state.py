@@ -10,8 +10,6 @@ from ebbtide.core.text import fence, one_line, shorten
 from ebbtide.core.toolbox import argument, command_of
 
 _DONE = ("completed", "done", "cancelled")
-_STARTED = re.compile(r"(?:background|running)[^\n]{0,30}?\b(?:id|pid)\b[:=]? *([\w-]+)", re.IGNORECASE)
-_ENDED = re.compile(r"\b(?:completed|exited|killed|failed|stopped|finished)\b", re.IGNORECASE)
 _PLAN_FILE = re.compile(r"(?:^|/)plans?(?:/[^/]+|[\w-]*)\.md$", re.IGNORECASE)
 
 
@@ -32,8 +30,8 @@ def live_state(scene: Scene, budget: float) -> str:
 
 def _latest(scene: Scene, kind: str) -> Step | None:
     """The last step of a kind, unless it is still in view."""
-    step = next((step for step in reversed(scene.ledger.steps) if step.kind == kind), None)
-    return step if step and step.index < scene.cut else None
+    steps = scene.ledger.by_kind[kind]
+    return steps[-1] if steps and steps[-1].index < scene.cut else None
 
 
 def _todos(scene: Scene, budget: float) -> str:
@@ -66,11 +64,9 @@ def _plan(scene: Scene, budget: float) -> str:
 
 def _skills(scene: Scene, budget: float) -> str:
     loaded = [(s.index, s.text) for s in scene.ledger.heard["skill"]]
-    for step in scene.ledger.steps:
-        if step.kind == "skill":
-            loaded.append((step.index, step.result.text))
-            if step.result.text.startswith("Launching skill"):  # the text itself comes next, in the user's role
-                loaded.pop()
+    # After "Launching skill" the text itself comes next, in the user's role.
+    results = ((step.index, step.result.text) for step in scene.ledger.by_kind["skill"])
+    loaded += ((index, text) for index, text in results if not text.startswith("Launching skill"))
     newest = {text: index for index, text in sorted(loaded)}
     blocks, budget = [], min(budget, scene.policy.skill_tokens)
     for text, index in sorted(newest.items(), key=lambda item: -item[1]):
@@ -81,23 +77,9 @@ def _skills(scene: Scene, budget: float) -> str:
 
 
 def _background(scene: Scene, budget: float) -> str:
-    running: dict[str, Step] = {}
-    for step in scene.ledger.steps:
-        head = step.result.text[:300]
-        if running:
-            named = {str(value) for value in step.call.arguments.values() if isinstance(value, str | int)}
-            if "kill" in step.call.tool.lower() or _ENDED.search(head):
-                for id in named & running.keys():
-                    del running[id]
-        if step.kind in ("shell", "agent") and step.index < scene.cut and (started := _STARTED.search(head)):
-            running.setdefault(started[1], step)
-    notices = (
-        [speech.text for speech in scene.ledger.heard["harness"] if _ENDED.search(speech.text[:600])] if running else []
-    )
     lines = [
-        f"{id}: {one_line(command_of(step.call.arguments) or as_text(step.call.arguments), 160)} "
-        f"(started at #{step.index})"
-        for id, step in running.items()
-        if not any(id in notice for notice in notices)
+        f"{id}: {one_line(command_of(call.arguments) or as_text(call.arguments), 160)} (started at #{index})"
+        for id, (index, call) in scene.ledger.tasks.running.items()
+        if index < scene.cut
     ]
     return fence("background-tasks", shorten("\n".join(lines), budget / 2), status="not seen to end") if lines else ""

@@ -1,6 +1,8 @@
 """The trail: what was run, what failed, and what the agent concluded."""
 
 import re
+from bisect import bisect_left
+from collections.abc import Iterable, Iterator
 
 from ebbtide.carry import sightings
 from ebbtide.carry.ledger import Speech, Step
@@ -13,48 +15,88 @@ from ebbtide.core.toolbox import PATH, argument, command_of
 
 _FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@-]+/){2,}([\w.@-]+/[\w.@-]+)")
 _ERROR = re.compile(r"error|fail|exception|fatal|denied|not found", re.IGNORECASE)
-_LOOKS = re.compile(
-    r"(?:^|_|\b)(?:get|list|search|find|read|query|lookup|fetch|view|show|think|calculate)(?:_|[A-Z]|$)"
-)
+_PROGRAM = re.compile(r"(?:^|(?<=&& )|(?<=; ))[a-z][\w.-]* [a-z][a-z-]*\b(?![./])|--[a-z][a-z-]+")
 _VERBS = {"read": "read", "write": "wrote", "edit": "edited", "patch": "patched"}
 _WORTH = {"shell": 1.0, "agent": 2.0, "web": 0.7, "grep": 0.5, "glob": 0.3, "memory": 2.0, "skill": 0.5}
-BINDING = 1e6
-"""The worth of a step that must not be repeated or forgotten."""
+NOVELTY = 3
+LOOKBACK = 200
+"""Rounds before the cut. Only binding steps are carried from further back."""
 HALF_LIFE = 25
+Line = tuple[Step | Speech, str]
 
 
-def trail(scene: Scene, budget: float, most: float) -> str:
-    """Binding steps may take up to `most`; the others share what they leave of `budget`."""
-    items: list[tuple[float, int, Step | Speech]] = []
-    for step in scene.folded_steps():
-        if worth := _worth(step):
-            items.append((worth / (HALF_LIFE + scene.age(step.index)), step.index, step))
-    messages = scene.history.messages
-    for remark in scene.ledger.remarks:
-        if remark.index < scene.cut:
-            closing = remark.index + 1 < len(messages) and messages[remark.index + 1].parts[:1] != ()
-            closing = closing and messages[remark.index + 1].role == "user" and not _answers(scene, remark.index + 1)
-            items.append(((1.5 if closing else 0.4) / (HALF_LIFE + scene.age(remark.index)), remark.index, remark))
-    items.sort(key=lambda item: -item[0])
-    lines: dict[str, tuple[int, bool]] = {}
-    spent, misses = 0.0, 0
-    for _, index, item in items:
-        binding = isinstance(item, Step) and _worth(item) == BINDING
-        line = _step_line(item) if isinstance(item, Step) else _remark_line(scene, item)
-        if binding:
-            line += " " * sum(known.rstrip() == line for known in lines)
-        if line in lines:
-            continue
-        if spent + (weight := weigh(line) + 4) > (most if binding else budget):
-            misses += 1
-            if misses > 8 and not binding:
-                break
-            continue
-        spent += weight
-        lines[line] = index, isinstance(item, Step)
-    ordered = sorted(lines, key=lines.__getitem__)
-    body = "\n".join(f"#{lines[line][0]} {line.rstrip()}" for line in ordered)
+def trail(scene: Scene, budget: float, binding_budget: float) -> str:
+    """Steps that must not be repeated have a budget of their own, so that neither kind crowds out the other."""
+    ledger, cut = scene.ledger, scene.cut
+    rounds = bisect_left(scene.history.rounds, cut)
+    start = scene.history.rounds[rounds - LOOKBACK] if rounds > LOOKBACK else 0
+    items: list[tuple[float, Step | Speech]] = []
+    shapes: set[str] = set()
+    for step in reversed(ledger.steps[bisect_left(ledger.steps, start, key=_ended) :]):
+        if _ended(step) < cut and not step.binding and (worth := _worth(step)):
+            items.append((worth * (1 if (shape := _shape(step)) <= shapes else NOVELTY), step))
+            shapes |= shape
+    remarks = ledger.remarks[bisect_left(ledger.remarks, start, key=lambda remark: remark.index) :]
+    items += ((_remark_worth(scene, remark), remark) for remark in remarks if remark.index < cut)
+    items.sort(key=lambda item: -item[0] / (HALF_LIFE + scene.age(item[1].index)))
+    binding = ((step, _binding_line(scene, step)) for step in reversed(ledger.binding) if _ended(step) < cut)
+    lines = [*_within(binding, binding_budget), *_within(_distinct(scene, [item for _, item in items]), budget)]
+    lines.sort(key=lambda line: (line[0].index, line[0].result_at if isinstance(line[0], Step) else ()))
+    body = "\n".join(f"#{item.index} {line}" for item, line in lines)
     return fence("trail", body, note="already done; abridged") if body else ""
+
+
+def _ended(step: Step) -> int:
+    return step.result_at[0]
+
+
+def _shape(step: Step) -> frozenset[str]:
+    """The programs and long options of a command. The last use of each shows how things are run here."""
+    if step.shape is None:
+        step.shape = frozenset(_PROGRAM.findall(command_of(step.call.arguments)[:500]) if step.kind == "shell" else ())
+    return step.shape
+
+
+def _within(lines: Iterable[Line], budget: float) -> Iterator[Line]:
+    misses = 0
+    for item, line in lines:
+        if (weight := weigh(line) + 4) <= budget:
+            budget -= weight
+            yield item, line
+        elif (misses := misses + 1) > 8:
+            return
+
+
+def _distinct(scene: Scene, items: list[Step | Speech]) -> Iterator[Line]:
+    written = set()
+    for item in items:
+        line = _step_line(item) if isinstance(item, Step) else _remark_line(scene, item)
+        if line not in written:
+            written.add(line)
+            yield item, line
+
+
+def _remark_worth(scene: Scene, remark: Speech) -> float:
+    """What the agent says on ending its turn is its conclusion."""
+    following = scene.history.messages[remark.index + 1 : remark.index + 2]
+    ends_turn = following and following[0].parts and following[0].role == "user"
+    return 1.5 if ends_turn and not _answers(scene, remark.index + 1) else 0.4
+
+
+def _binding_line(scene: Scene, step: Step) -> str:
+    """With age, prose in the arguments is cut short. Ids, amounts and lists are kept."""
+    if step.kind != "other":
+        return _step_line(step)
+    prose, outcome = (300, 240) if scene.age(step.index) <= HALF_LIFE else (60, 120)
+    values = (
+        f"{key}={one_line(value, prose) if isinstance(value, str) and value.count(' ') > 12 else flat(as_text(value))}"
+        for key, value in step.call.arguments.items()
+    )
+    result = flat(step.result.text[:4_000])
+    result = one_line(result, outcome if result[:1] in ("{", "[") or len(result) < 240 else prose)
+    return (
+        f"{step.call.tool}({one_line(', '.join(values), 700)}) → {'FAILED: ' * sightings.failed(step.result)}{result}"
+    )
 
 
 def _answers(scene: Scene, index: int) -> bool:
@@ -62,11 +104,9 @@ def _answers(scene: Scene, index: int) -> bool:
 
 
 def _worth(step: Step) -> float:
-    if step.kind in ("answer", "snip") or (step.kind == "other" and not _LOOKS.search(step.call.tool)):
-        return BINDING
     if step.kind in _VERBS:
         return 0.8 if not step.files else 0.2 if step.kind == "read" else 0.5
-    if step.kind == "shell" and step.files and step.files[0].read and len(step.result.text) > 1_000:
+    if step.viewed and len(step.result.text) > 1_000:
         return 0.3
     return _WORTH.get(step.kind, 1.0 if step.kind == "other" else 0)
 
@@ -96,8 +136,6 @@ def _describe(step: Step) -> str:
         return f"noted: {one_line(as_text(call.arguments.get('note', '')), 1_500)}"
     if step.kind == "answer":
         return f"{call.tool} → {one_line(result.text, 1_000)}"
-    if _worth(step) == BINDING:
-        return f"{call.tool}({one_line(arguments, 700)}) → {failure}{one_line(flat(result.text[:4_000]), 240)}"
     return f"{call.tool}({one_line(arguments, 160)}) → {failure}{_outcome(step, bool(failure))}"
 
 

@@ -20,7 +20,7 @@ RULE_CHARS = 300
 
 def record(scene: Scene, start: int, budget: float, whole_budget: float) -> str:
     """The user's messages from `start` to the cut. Past the budget the oldest go first, and standing rules last."""
-    said = [speech for speech in scene.ledger.heard["human"] if start <= speech.index < scene.cut]
+    said = list(dict.fromkeys(speech for speech in scene.ledger.heard["human"] if start <= speech.index < scene.cut))
     if not said:
         return ""
     opening = scene.ledger.heard["human"][0]

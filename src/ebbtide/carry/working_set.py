@@ -1,6 +1,6 @@
 """The working set: the latest known text of the files in play, where it is likeliest to be needed again."""
 
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from ebbtide.carry.files import File
 from ebbtide.carry.scene import Scene
@@ -9,33 +9,56 @@ from ebbtide.core.text import fence
 
 CHUNK = 8
 """Lines are chosen in runs of this many."""
-MAX_FILES = 24
 MAX_LINE_CHARS = 1_000
-_PULL = {"replaced": 1.0, "written": 0.8, "shown": 0.5, "altered": 0.3, "matched": 0.15, "deleted": 0.0}
-
-
-def fading(age: int) -> float:
-    """How likely something is to be used again, by the rounds since it last was. The tail of this is long."""
-    return 10 / (10 + age)
+FOCUSED = 3
+"""How much likelier are lines that were edited or looked at closely."""
+MENTIONED = 3
+"""A file that the latest words name counts as no further back than this."""
+IDLE_ROUNDS = 20
+"""So many rounds push a file as far back as work on one other file does."""
 
 
 def ranked(scene: Scene) -> list[tuple[float, File]]:
-    """Files by how likely they are to be worked on next."""
-    scores = [
-        (sum(_PULL[kind] * fading(scene.age(index)) ** 1.5 for index, kind in file.touches[-12:]), file)
-        for file in scene.ledger.files.all
-    ]
+    """Files by how likely they are to be worked on next, from 1 down.
+
+    That depends less on the time since a file was used than on how many others have been used since.
+    """
+    scores, since = [], 0.0
+    ledger = scene.ledger
+    lately = " ".join(speech.text[:2_000] for speech in (*ledger.heard["human"][-1:], *ledger.remarks[-2:])).lower()
+    for file in sorted(scene.ledger.files.all, key=lambda file: -file.touches[-1][0]):
+        distance = since + scene.age(file.touches[-1][0]) / IDLE_ROUNDS
+        stem = file.path.rpartition("/")[2].partition(".")[0].lower()
+        if len(stem) > 3 and stem in lately:
+            distance = min(distance, MENTIONED)
+        scores.append(((1 + distance / 3) ** -1.25 * (1 if file.changed else 0.6 if file.read else 0.2), file))
+        since += file.read or file.changed
     return sorted(scores, key=lambda scored: -scored[0])
 
 
-def working_set(scene: Scene, files: list[tuple[float, File]], budget: float) -> tuple[str, dict[File, set[int]]]:
-    """The text, and which lines of each file it shows."""
+def reach(scene: Scene) -> float:
+    """How far back this agent goes, from 1 up: by how often it has lately edited a file that it had long left alone."""
+    since = scene.start_of(100)
+    returns = sum(
+        kind == "replaced" and index >= since and scene.age(earlier) - scene.age(index) > 10
+        for file in scene.ledger.files.all
+        if file.touches[-1][0] >= since
+        for (earlier, _), (index, kind) in pairwise(file.touches[-40:])
+    )
+    return float((1 + returns) ** 0.35)
+
+
+def working_set(
+    scene: Scene, files: list[tuple[float, File]], budget: float, least: float
+) -> tuple[str, dict[File, set[int]]]:
+    """The text, and which lines of each file it shows. Lines that are less likely than `least` are left out."""
     policy = scene.policy
     in_play = [(score, file) for score, file in files if not file.deleted and (file.read or file.changed)]
     offers: list[tuple[float, File, int]] = []
-    for score, file in in_play[: MAX_FILES if policy.carry_files is None else policy.carry_files]:
-        file = _fresh(scene, file.settle())
-        offers += ((score * chance, file, start) for chance, start in _chances(scene, file))
+    for score, file in in_play[: policy.carry_files]:
+        if score * FOCUSED * _freshness(scene.age(file.touches[-1][0])) >= least:
+            file = _fresh(scene, file.settle())
+            offers += ((score * chance, file, at) for chance, at in _chances(scene, file) if score * chance >= least)
     offers.sort(key=lambda offer: -offer[0])
     chosen: dict[File, set[int]] = {}
     spent: dict[File, float] = {}
@@ -45,7 +68,7 @@ def working_set(scene: Scene, files: list[tuple[float, File]], budget: float) ->
         if start < 0:
             numbers, text = [start], file.loose[start][1]
         else:
-            numbers = [n for n in range(start, min(start + CHUNK, len(file.lines))) if _wanted(scene, file, n)]
+            numbers = _wanted(scene, file, start)
             text = "\n".join([file.lines[number] or "" for number in numbers])
         shown = chosen.get(file)
         if not text.strip() and not (shown and numbers):
@@ -68,28 +91,36 @@ def _fresh(scene: Scene, file: File) -> File:
     return copy
 
 
-def _wanted(scene: Scene, file: File, number: int) -> bool:
-    line = file.lines[number]
-    return line is not None and len(line) <= MAX_LINE_CHARS and not scene.visible(file.seen[number])
+def _wanted(scene: Scene, file: File, start: int) -> list[int]:
+    """The known lines of a run, unless the tail shows them all and a line on either side."""
+    lines = file.lines
+    if all(map(scene.visible, file.seen[max(0, start - 1) : start + CHUNK + 1])):
+        return []
+    return [
+        n
+        for n, line in enumerate(lines[start : start + CHUNK], start)
+        if line is not None and len(line) <= MAX_LINE_CHARS
+    ]
+
+
+def _freshness(age: int) -> float:
+    return 1 + 12 / (age + 2)
 
 
 def _chances(scene: Scene, file: File) -> list[tuple[float, int]]:
-    """For each run of lines, its share of the file's next use. Work returns to where it was, and near it."""
+    """For each run of lines, how likely it is to be needed if the file is. Work returns to where it was."""
     starts = range(0, len(file.lines), CHUNK)
-    newest = [max(file.focus[start : start + CHUNK]) for start in starts]
-    heat = [0.0, 0.0, *(fading(scene.age(index)) if index else 0.0 for index in newest), 0.0, 0.0]
-    hot = sum(heat) + 1
-    spread = CHUNK / (len(file.lines) + 100)
-    chances = [
-        (spread + max(heat[n + 2], 0.6 * max(heat[n + 1], heat[n + 3]), 0.3 * max(heat[n], heat[n + 4])) / hot, start)
-        for n, start in enumerate(starts)
-        if any(file.seen[start : start + CHUNK]) or file.complete
-    ]
-    if chances and chances[0][1] == 0:  # imports change with most other edits
-        chances[0] = chances[0][0] + 2 * spread, 0
+    size = (1 + len(file.lines) / 100) ** -0.65
+    focused = [False, *(any(file.focus[start : start + CHUNK]) for start in starts), False]
+    chances = []
+    for n, start in enumerate(starts):
+        if (seen := max(file.seen[start : start + CHUNK])) or file.complete:
+            # Imports change with most other edits.
+            place = FOCUSED if focused[n + 1] else 1.7 if focused[n] or focused[n + 2] or n == 0 else 1
+            chances.append((size * place * _freshness(scene.age(seen)), start))
     for position, (index, _) in enumerate(file.loose, -len(file.loose)):
         if not scene.visible(index):
-            chances.append((spread + fading(scene.age(index)) / hot, position))
+            chances.append((size * FOCUSED * _freshness(scene.age(index)), position))
     return chances
 
 
@@ -101,7 +132,7 @@ def _show(scene: Scene, file: File, numbers: set[int]) -> str:
         run = [number for _, number in group]
         header = [] if whole else [f"@@ lines {run[0] + 1}-{run[-1] + 1}"]
         parts += header + [file.lines[number] or "" for number in run]
-    parts += (f"@@ edited in, line unknown\n{file.loose[number][1]}" for number in sorted(numbers) if number < 0)
+    parts += (f"@@ line unknown\n{file.loose[number][1]}" for number in sorted(numbers) if number < 0)
     stale = any(file.seen[number] < file.doubted for number in placed)
     return fence(
         "file",

@@ -7,6 +7,7 @@ from msgspec import Struct
 from ebbtide.policy import Policy
 
 FULL_MARGINS_FROM = 128_000
+LEVELS_OFF_AT = 250_000
 
 
 class Budgets(Struct, frozen=True, kw_only=True):
@@ -21,6 +22,8 @@ class Budgets(Struct, frozen=True, kw_only=True):
     """What the messages may weigh at the limit."""
     tail: float
     carry: float
+    least: float
+    """How likely to be needed again a line of a file must be, to be carried."""
     words: float
     spill_chars: int
     batch_chars: int
@@ -37,10 +40,11 @@ def budgets(
     usable = window - reserve
     limit = usable - policy.limit_margin * scale
     room = max(0.0, limit / density - fixed)
-    # What is worth carrying grows far more slowly than the window does.
-    reach = sqrt(room)
-    tail = 70 * reach if policy.tail_tokens is None else policy.tail_tokens / density
-    carry = 32 * reach if policy.carry_tokens is None else policy.carry_tokens / density
+    # What is worth carrying grows far more slowly than the window does, and levels off.
+    reach = max(1.0, sqrt(room / (1 + room / LEVELS_OFF_AT)))
+    tail = min(27 * reach, room * 0.11) if policy.tail_tokens is None else policy.tail_tokens / density
+    carry = min(66 * reach, room * 0.34) if policy.carry_tokens is None else policy.carry_tokens / density
+    least = 26 / reach / (1 + widened / max(1.0, carry)) if policy.carry_tokens is None else 0
     spill_chars = min(policy.spill_chars, max(400, int(room * 0.8)))
     return Budgets(
         window=window,
@@ -48,8 +52,9 @@ def budgets(
         limit=int(limit),
         ceiling=int(max(limit, usable - policy.block_margin * scale)),
         room=room,
-        tail=min(tail, room * 0.3),
-        carry=min(carry + widened, room * 0.3),
+        tail=min(tail, room * 0.4),
+        carry=min(carry + widened, room * 0.45),
+        least=least,
         words=min(policy.words_tokens / density, room * 0.15),
         spill_chars=spill_chars,
         batch_chars=min(policy.spill_batch_chars, max(800, int(room * 1.6))),

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from ebbtide.core import identity
 from ebbtide.core.estimate import weigh
+from ebbtide.core.limits import MAX_HISTORY_TOKENS, MAX_TEXT_CHARS, too_many
 
 Role = Literal["user", "assistant", "system"]
 Address = tuple[int, int]
@@ -51,17 +52,23 @@ class Message(Struct, frozen=True, gc=False):
         )
 
 
+def _weigh(text: str) -> float:
+    if len(text) > MAX_TEXT_CHARS:
+        raise too_many(len(text), "characters in one text", MAX_TEXT_CHARS)
+    return weigh(text)
+
+
 def text_part(text: str) -> Part:
-    return Part("text", weigh(text) + TEXT_FRAME, text)
+    return Part("text", _weigh(text) + TEXT_FRAME, text)
 
 
 def call_part(id: str, tool: str, arguments: Mapping[str, Any], fixed: bool = False) -> Part:
     written = " ".join([tool, *arguments, *map(as_text, arguments.values())])
-    return Part("call", weigh(written) + CALL_FRAME, "", id, tool, arguments, False, fixed)
+    return Part("call", _weigh(written) + CALL_FRAME, "", id, tool, arguments, False, fixed)
 
 
 def result_part(id: str, text: str, failed: bool = False) -> Part:
-    return Part("result", weigh(text) + RESULT_FRAME, text, id, failed=failed)
+    return Part("result", _weigh(text) + RESULT_FRAME, text, id, failed=failed)
 
 
 def as_text(value: Any) -> str:
@@ -74,6 +81,7 @@ class Envelope(Struct, frozen=True, kw_only=True):
     model: str
     weight: float
     """Of the system prompt and tools."""
+    tools_weight: float = 0
     digest: bytes
     tools: Mapping[str, str] = {}
     """Descriptions by name."""
@@ -96,7 +104,7 @@ class Envelope(Struct, frozen=True, kw_only=True):
 class History:
     """An append-only list of messages, with its hash chain, its rounds and its call-result pairs."""
 
-    __slots__ = ("_open", "calls", "keys", "lasting", "marked", "media_bytes", "messages", "rounds", "sums")
+    __slots__ = ("_made", "_open", "calls", "keys", "lasting", "marked", "media_bytes", "messages", "rounds", "sums")
 
     def __init__(self, scope: str) -> None:
         self.messages: list[Message] = []
@@ -111,7 +119,10 @@ class History:
         self.lasting: list[int] = []
         self.marked: dict[int, tuple[Any, ...]] = {}
         self.media_bytes = 0
-        self._open: dict[str, tuple[int, Part]] = {}
+        self._made: dict[str, tuple[int, Part]] = {}
+        """The latest call with each id. One that runs in the background gets several results."""
+        self._open: set[str] = set()
+        """The server's own calls that have no result yet."""
 
     def __len__(self) -> int:
         return len(self.messages)
@@ -119,16 +130,19 @@ class History:
     def append(self, message: Message, digest: bytes) -> None:
         index, weight = len(self.messages), 0.0
         if message.role == "assistant" and index and self.messages[-1].role != "assistant":
-            if not (self._open and any(call.fixed for _, call in self._open.values())):
+            if not self._open:
                 self.rounds.append(index)
         elif self._open and message.role == "user" and all(part.kind == "text" for part in message.parts):
-            self._open = {id: open for id, open in self._open.items() if not open[1].fixed}
+            self._open.clear()
         for position, part in enumerate(message.parts):
             weight += part.weight
             self.media_bytes += part.media_bytes
             if part.kind == "call":
-                self._open[part.id] = index, part
-            elif part.kind == "result" and (call := self._open.pop(part.id, None)):
+                self._made[part.id] = index, part
+                if part.fixed:
+                    self._open.add(part.id)
+            elif part.kind == "result" and (call := self._made.get(part.id)):
+                self._open.discard(part.id)
                 self.calls[index, position] = call
                 while self.rounds and self.rounds[-1] > call[0]:
                     self.rounds.pop()
@@ -139,6 +153,8 @@ class History:
         self.messages.append(message)
         self.keys.append(identity.link(self.keys[-1], digest))
         self.sums.append(self.sums[-1] + weight)
+        if self.sums[-1] > MAX_HISTORY_TOKENS:
+            raise too_many(self.sums[-1], f"tokens up to message {index}", MAX_HISTORY_TOKENS)
 
     def remark(self, index: int, markers: tuple[Any, ...]) -> None:
         """Note that the host has moved its cache markers."""

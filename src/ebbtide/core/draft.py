@@ -153,7 +153,8 @@ class Draft:
 
         def show(address: Address, part: Part) -> str:
             if source is self.history and (edit := self._edits.get(address)):
-                return f"(kept apart: {self._places(edit.refs)})"
+                whole = f"{part.text}\n" if part.text == edit.before else ""
+                return f"{whole}(kept apart: {self._places(edit.refs)})"
             text = archive.body(part)
             if len(text) > REPEAT_CHARS and (earlier := first.setdefault(text, address[0])) != address[0]:
                 text = f"(the same as in #{earlier} above)"
@@ -173,13 +174,19 @@ class Draft:
         return ", ".join(f"ref {ref}, file {ref}.txt" if self.situation.folder else f"ref {ref}" for ref in refs)
 
     def replace(
-        self, address: Address, part: Part, level: Level, notice: str, before: str = "", after: str = ""
-    ) -> Edit:
-        """Stage a stand-in for one part. `book` applies it."""
-        edit = Edit(*address, level, notice, self.keep_part(address, part), self.plan.handle, before, after)
+        self,
+        address: Address,
+        part: Part,
+        level: Level,
+        notice: str,
+        before: str = "",
+        after: str = "",
+        refs: tuple[str, ...] = (),
+    ) -> None:
+        """Stage a stand-in for one part, which is stored unless `refs` point elsewhere. `book` applies it."""
+        edit = Edit(*address, level, notice, refs or self.keep_part(address, part), self.plan.handle, before, after)
         self._edits[address] = edit
         self._staged.append(edit)
-        return edit
 
     def shown(self, address: Address, part: Part) -> str:
         edit = self._edits.get(address)

@@ -10,9 +10,9 @@ from ebbtide.core.draft import Draft
 from ebbtide.core.effects import Failure, Reply, Summarise
 from ebbtide.core.events import Level
 from ebbtide.core.tally import lasting_weight
-from ebbtide.core.watch import Trigger, Watch, unreachable
+from ebbtide.core.watch import LEAST_COLD_GAIN, LEAST_GAIN, Trigger, Watch, unreachable
 from ebbtide.errors import WindowTooSmallError
-from ebbtide.levels import autocompact, microcompact, snip, spill
+from ebbtide.levels import autocompact, microcompact, reread, snip, spill
 from ebbtide.levels.collapse import Extras, collapse
 
 Climb = Generator[Summarise, Reply | Failure, None]
@@ -55,6 +55,8 @@ def climb(draft: Draft, call: Call) -> Climb:
     asked = _take_stock(draft, call)
     if policy.spill and draft.plan.basis.way:
         spill.spill(draft)
+    if draft.has_orphan():
+        yield from _rewrite(draft, call, "orphan")
     watch = Watch(draft.history, draft.plan, draft.situation)
     watch.settled = draft.base.length == len(draft.history) and bool(draft.base.handle)
     trigger = call.demand or asked or watch.due(draft.history, draft.tokens, call.idle)
@@ -70,6 +72,7 @@ def climb(draft: Draft, call: Call) -> Climb:
         trigger = None
     if trigger:
         yield from _rewrite(draft, call, trigger)
+    reread.restore(draft)
     if _opens_without_thinking(draft):
         yield from _rewrite(draft, call, "thinking")
     _check_fit(draft)
@@ -79,13 +82,11 @@ def _take_stock(draft: Draft, call: Call) -> Trigger | None:
     """Act on what has changed since the last plan: the way back, and what the agent has asked for."""
     history, base, toolbox = draft.history, draft.base, draft.situation.toolbox
     trigger: Trigger | None = None
-    for address, (index, made) in history.calls.items() if len(history) > base.length else ():
+    for address, (_, made) in reversed(history.calls.items()):
         if address[0] < base.length:
-            continue
-        if index < base.cut:
-            trigger = "orphan"
-        elif toolbox.own.get(made.tool) == "compact":
-            trigger = trigger or "asked"
+            break
+        if toolbox.own.get(made.tool) == "compact":
+            trigger = "asked"
         elif base.pieces and unreachable(history.messages[address[0]].parts[address[1]], made, base.basis.way.folder):
             draft.change(paths_failed=True)
             draft.change(basis=draft.situation.basis(draft.plan))
@@ -108,6 +109,8 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     goal = budgets.room * GOAL
     if trigger == "overflow":
         goal = min(goal, draft.tally.weight * 0.6)
+    elif trigger in ("cost", "cold"):
+        goal = min(goal, draft.tally.weight / (1 + (LEAST_GAIN if trigger == "cost" else LEAST_COLD_GAIN)))
     lossless = bool(draft.plan.basis.way)
 
     newest = _shorten_newest(
@@ -121,14 +124,14 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     if level is None:
         return
 
-    goal = max(goal, min(budgets.room * 0.97, newest + budgets.room * 0.22))
+    goal = max(goal, min(budgets.room * 0.97, newest + min(goal * 0.3, budgets.room * 0.22)))
     quoted = trigger in ("orphan", "thinking") or newest > goal * 0.9 or _thinking_is_due(draft)
     tail = min(budgets.tail if lossless or policy.tail_tokens else budgets.room * 0.4, (goal - newest) * 0.6)
     rounds = policy.tail_rounds if lossless or policy.tail_rounds == 1 else len(draft.history)
     cut = len(draft.history) if quoted else _first_cut(draft, rounds, tail, shrinks=lossless)
-    if trigger == "manual" and cut <= min(draft.history.rounds, default=cut):
+    if trigger == "manual" and cut <= max(draft.plan.cut, min(draft.history.rounds, default=cut)):
         cut = max(draft.plan.cut, _first_cut(draft, 1, tail, shrinks=False))
-    if trigger == "manual" and not _anything_new(draft, call, cut):
+    if trigger == "manual" and draft.tokens <= budgets.limit and not _anything_new(draft, call, cut):
         return
 
     extras = Extras()
@@ -274,9 +277,8 @@ def _thinking_is_due(draft: Draft) -> bool:
 
 
 def _opens_without_thinking(draft: Draft) -> bool:
-    return (
-        draft.plan.unthought != draft.base.unthought and _thinking_is_due(draft) and draft.plan.cut < len(draft.history)
-    )
+    reply = draft.history.unsent() - 1
+    return reply >= draft.plan.cut and draft.plan.drops_thinking(reply) and _thinking_is_due(draft)
 
 
 def _check_fit(draft: Draft) -> None:

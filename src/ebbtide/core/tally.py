@@ -1,7 +1,7 @@
 """The weight of the view that a plan makes of a history, kept up as the history grows."""
 
 from ebbtide.core import notices
-from ebbtide.core.conversation import RESULT_FRAME, History, Message
+from ebbtide.core.conversation import RESULT_FRAME, History, Message, Part
 from ebbtide.core.estimate import weigh
 from ebbtide.core.plan import Plan
 
@@ -86,4 +86,8 @@ class Tally:
 
 def lasting_weight(history: History, start: int, end: int) -> float:
     messages = (history.messages[index] for index in survivors(history, start, end))
-    return sum(part.weight for m in messages for part in m.parts if m.lasting == "state" or part.kind == "attachment")
+    return sum(part.weight for m in messages for part in m.parts if m.role == "system" or _is_opaque(part))
+
+
+def _is_opaque(part: Part) -> bool:
+    return part.kind == "attachment" and part.fixed

@@ -1,6 +1,7 @@
 """When to act. This runs before every call, so it looks only at what is new."""
 
 from bisect import bisect_left
+from math import sqrt
 from typing import Literal
 
 from ebbtide.core.conversation import History, Part
@@ -8,12 +9,17 @@ from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
 from ebbtide.core.tally import Tally
 from ebbtide.core.toolbox import names_folder
+from ebbtide.levels.reread import is_stub
 
 Trigger = Literal["manual", "asked", "overflow", "size", "limit", "orphan", "idle", "cold", "cost", "thinking"]
 
 LEAST_GAIN = 0.35
 """A warm rewrite must free this share of what it keeps, so that rewrites stay rare at any price."""
 LEAST_COLD_GAIN = 0.1
+FORGETTING = 1.8
+"""A fold also costs whatever the agent then misses, so it must pay for its rewrite this many times over."""
+LEAST_CARRY, CARRIED = 2000, 0.2
+"""What a fold is expected to add to the carry-over: a fixed weight, and a share of what it folds."""
 
 
 class Watch:
@@ -64,9 +70,9 @@ class Watch:
         index, call = called
         toolbox = self.situation.toolbox
         return (
-            index < self.tally.cut
+            self.plan.hides(index)
             or toolbox.own.get(call.tool) in ("snip", "compact")
-            or (bool(self.plan.pieces) and unreachable(result, call, self.basis.way.folder))
+            or (bool(self.plan.pieces) and (is_stub(result) or unreachable(result, call, self.basis.way.folder)))
         )
 
     def _prospect(self, history: History, length: int) -> tuple[float, float]:
@@ -79,7 +85,9 @@ class Watch:
         weight = sums[length - cut]
         newest = weight - sums[max(0, rounds[count - 1] - cut)]
         tail = weight - sums[max(0, rounds[max(0, count - self.situation.policy.tail_rounds)] - cut)]
-        kept = max(newest, min(tail, self.budgets.tail + newest)) + max(self.budgets.carry, sums[0])
+        tail = max(newest, min(tail, self.budgets.tail + newest))
+        folded = weight - tail - sums[0]
+        kept = tail + max(sums[0], min(self.budgets.carry, sums[0] + LEAST_CARRY + folded * CARRIED))
         return weight - kept, kept
 
     def due(self, history: History, tokens: int, idle: float) -> Trigger | None:
@@ -112,9 +120,24 @@ class Watch:
         gain, kept = self._prospect(history, len(history.messages))
         if gain <= kept * LEAST_GAIN:
             return None
+        return "cost" if self._rent + gain >= self._price(kept, tokens) else None
+
+    def _price(self, kept: float, tokens: int) -> float:
+        """What a rewrite costs, as weight read from the cache."""
+        prices = self.situation.model.prices
         dearer = prices.long_factor if 0 < prices.long_from < tokens else 1.0
-        rewrite = (prices.write - prices.read) * (kept - tally.stable)
-        return "cost" if (self._rent + gain) * prices.read * dearer >= rewrite else None
+        return FORGETTING * (prices.write - prices.read) * (kept - self.tally.stable) / max(prices.read * dearer, 1e-9)
+
+    def headroom(self, history: History, length: int, tokens: int) -> int:
+        """About how many more tokens until a rewrite is due, if the cache stays warm and the pace stays the same."""
+        most = max(0, self.budgets.limit - tokens)
+        if not (self.early and (rounds := bisect_left(history.rounds, length))):
+            return most
+        gain, kept = self._prospect(history, length)
+        growth = max(1.0, history.sums[length] / rounds) * (1 - CARRIED)
+        unpaid = max(0.0, self._price(kept, tokens) - self._rent - max(0.0, gain))
+        due_at = max(sqrt(max(0.0, gain) ** 2 + 2 * growth * unpaid), kept * LEAST_GAIN)
+        return min(most, round(max(0.0, due_at - gain) / (1 - CARRIED) * self.plan.density))
 
 
 _UNREACHABLE = (

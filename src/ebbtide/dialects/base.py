@@ -18,6 +18,10 @@ from ebbtide.policy import Policy
 
 Request = Mapping[str, Any]
 
+_KINDS = {
+    dict: "an object", list: "a list", str: "a string", int: "a number", float: "a number", bool: "a boolean",
+    type(None): "null",
+}  # fmt: skip
 _TRANSPORT = ("extra_headers", "extra_query", "extra_body", "timeout")
 
 
@@ -135,8 +139,9 @@ def fixed_part(system: Any, tools: Any) -> Json:
     """The weight and the digest of a system prompt and tools, as fields of an `Envelope`."""
     system, tools = essence(system), essence(tools or [])
     loaded = [tool for tool in tools if not (isinstance(tool, dict) and tool.get("defer_loading"))]
-    weight = sum(map(weigh, _strings(system))) + (weigh(as_text(loaded)) if loaded else 0) + 8
-    return {"weight": weight, "digest": identity.digest([system, tools])}
+    tools_weight = weigh(as_text(loaded)) if loaded else 0
+    weight = sum(map(weigh, _strings(system))) + tools_weight + 8
+    return {"weight": weight, "tools_weight": tools_weight, "digest": identity.digest([system, tools])}
 
 
 def _strings(value: Any) -> list[str]:
@@ -149,7 +154,7 @@ def _strings(value: Any) -> list[str]:
 
 def result_of(id: str, content: Any, failed: bool = False) -> Part:
     """A tool's result from a string or a list of blocks."""
-    if not isinstance(content, list):
+    if not (isinstance(content, list) and all(isinstance(block, dict) for block in content)):
         return result_part(id, "" if content is None else as_text(content), failed)
     texts = [block["text"] for block in content if is_text(block)]
     part = result_part(id, "\n".join(texts), failed)
@@ -183,4 +188,37 @@ def without(request: Request, *keys: str) -> Json:
 def string(value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
-    raise TypeError(f"expected a string, not {type(value).__name__}")
+    raise ValueError(f"expected a string, not {_kind(value)}")
+
+
+def record(value: Any) -> Json:
+    if isinstance(value, dict):
+        return value
+    raise ValueError(f"expected an object, not {_kind(value)}")
+
+
+def records(holder: Json, key: str) -> list[Json]:
+    """A field that, if it is there, is a list of objects."""
+    items = holder.get(key)
+    if items is None:
+        return []
+    if not isinstance(items, list):
+        raise ValueError(f"{key!r} must be a list, not {_kind(items)}")
+    for item in items:
+        if not isinstance(item, dict):
+            raise ValueError(f"{key!r} holds {_kind(item)} where an object belongs")
+    return items
+
+
+def blocks_in(holder: Json, key: str = "content", text_type: str = "text") -> list[Json]:
+    """A field that is a list of blocks, or a string that stands for one."""
+    content = holder.get(key)
+    if isinstance(content, str):
+        return [{"type": text_type, "text": content}]
+    if isinstance(content, list | None):
+        return records(holder, key)
+    raise ValueError(f"{key!r} must be a string or a list, not {_kind(content)}")
+
+
+def _kind(value: Any) -> str:
+    return _KINDS.get(type(value), type(value).__name__)

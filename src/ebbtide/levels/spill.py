@@ -2,16 +2,18 @@
 
 import re
 
+from ebbtide.carry import paths
 from ebbtide.core.conversation import Address, Part
 from ebbtide.core.draft import Draft
 from ebbtide.core.estimate import weigh
 from ebbtide.core.text import ends, one_line
-from ebbtide.core.toolbox import REPEATABLE
+from ebbtide.core.toolbox import PROTECTED, REPEATABLE
 from ebbtide.core.voices import voices
 
 _ERROR = re.compile(r"error|fail|exception|fatal|panic|traceback")
 LEAST_PREVIEW = 300
 NOTICE_WEIGHT = 80
+_OUTPUT, _PROTECTED_OUTPUT, _WORDS = range(3)
 
 
 def spill(draft: Draft) -> None:
@@ -23,7 +25,7 @@ def spill(draft: Draft) -> None:
         if _is_output(part) and not draft.edit_at(address)
     ]
     total = sum(len(part.text) for _, part in results)
-    for address, part in sorted(results, key=lambda found: -len(found[1].text)):
+    for address, part in sorted(results, key=lambda found: (_rank(draft, *found), -len(found[1].text))):
         size, call = len(part.text), history.call_for(address)
         if toolbox.goes_back(call, draft.situation.folder):
             continue
@@ -41,10 +43,17 @@ def _is_output(part: Part) -> bool:
     return part.kind == "result" or (part.kind == "text" and [v for v, _ in voices(part.text[:200])] == ["tool"])
 
 
+def _rank(draft: Draft, address: Address, part: Part) -> int:
+    """Lower ranks are shortened first."""
+    if not _is_output(part):
+        return _WORDS
+    return _PROTECTED_OUTPUT if draft.situation.toolbox.kind(draft.history.call_for(address)) in PROTECTED else _OUTPUT
+
+
 def squeeze(draft: Draft, start: int, end: int, excess: float, reason: str, repeatable_only: bool = False) -> None:
     """Free this much weight in a range of messages, levelling the largest parts down. Tool output goes first."""
-    for outputs in (True,) if repeatable_only else (True, False):
-        parts = _weighed(draft, start, end, outputs, repeatable_only)
+    for rank in (_OUTPUT,) if repeatable_only else (_OUTPUT, _PROTECTED_OUTPUT, _WORDS):
+        parts = _weighed(draft, start, end, rank, repeatable_only)
         level = _water_level([weight for _, _, weight in parts], excess)
         for address, part, weight in parts:
             if weight > level + NOTICE_WEIGHT / 2:
@@ -60,17 +69,15 @@ def squeeze(draft: Draft, start: int, end: int, excess: float, reason: str, repe
 def could_free(draft: Draft, start: int, end: int) -> float:
     """What squeezing the results of tools that can be run again would free at most."""
     floor = 2 * NOTICE_WEIGHT + LEAST_PREVIEW / 3
-    return sum(max(0.0, weight - floor) for _, _, weight in _weighed(draft, start, end, True, True))
+    return sum(max(0.0, weight - floor) for _, _, weight in _weighed(draft, start, end, _OUTPUT, True))
 
 
-def _weighed(
-    draft: Draft, start: int, end: int, outputs: bool, repeatable_only: bool
-) -> list[tuple[Address, Part, float]]:
+def _weighed(draft: Draft, start: int, end: int, rank: int, repeatable_only: bool) -> list[tuple[Address, Part, float]]:
     kind, history = draft.situation.toolbox.kind, draft.history
     return [
         (address, part, weigh(draft.shown(address, part)) if draft.edit_at(address) else part.weight)
         for address, part in draft.editable(start)
-        if address[0] < end and _is_output(part) == outputs
+        if address[0] < end and _rank(draft, address, part) == rank
         if not repeatable_only or part.kind == "text" or kind(history.call_for(address)) in REPEATABLE
     ]
 
@@ -105,13 +112,22 @@ def preview(draft: Draft, address: Address, part: Part, chars: int, page: bool =
         return
     tail = max(120, min(chars // 3, 300) if page else chars // 3)
     errors = [] if page or chars < 1_000 else _error_lines(text, chars // 2, len(text) - tail, chars // 5)
-    first, last = ends(text, max(100, chars - tail - sum(map(len, errors))), tail)
+    named = "" if page else _files_named(text[chars // 3 :], chars // 8)
+    first, last = ends(text, max(100, chars - tail - sum(map(len, errors)) - len(named)), tail)
     line, lines = first.count("\n") + 1, text.count("\n") + 1
     notice = f"{attached}Only the start and the end of {len(text):,} characters ({lines:,} lines) are shown"
     notice += f"; the rest begins at line {line + (text[len(first) : len(first) + 1] == chr(10))}."
-    if errors:
-        last = "\n".join(["[Lines between that mention errors:]", *errors, "[The end:]", last])
+    between = [*(("[Lines between that mention errors:]", *errors) if errors else ()), *filter(None, [named])]
+    if between:
+        last = "\n".join([*between, "[The end:]", last])
     draft.replace(address, part, "spill", notice, first, last)
+
+
+def _files_named(text: str, weight: float) -> str:
+    """What a long search, listing or diff is about."""
+    found = paths.nested_paths(text) if weight > 100 else []
+    listing = paths.tree(((path, "") for path in found), weight) if len(found) > 3 else ""
+    return listing and f"[Files named between:]\n{listing}"
 
 
 def _error_lines(text: str, start: int, end: int, chars: int) -> list[str]:

@@ -3,7 +3,6 @@
 import logging
 import os
 from collections.abc import Callable, Mapping
-from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -189,7 +188,7 @@ class Engine:
                 running.conversation, running.model, ticket.length, ticket.time, meter, epoch
             )
             self.writeback.state(track, track.history.keys[ticket.length], running)
-        self.writeback.call(partial(journal.row, view, usage, running.conversation))
+        self.writeback.call(journal.deferred(view, usage, running.conversation))
         return None
 
     def _repair(self, view: View, ticket: Ticket, found: Refusal) -> Steps[View | None]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from msgspec import Raw
 
-from ebbtide.dialects.plain import ATOMS, MAX_DEPTH, too_deep
+from ebbtide.core.limits import MAX_DEPTH, too_deep
+from ebbtide.dialects.plain import ATOMS
 
 RECENT = 8
 """Hosts move cache markers among this many of the last messages, so those are compared one by one."""

@@ -11,18 +11,18 @@ from msgspec import Struct
 
 from ebbtide.carry.ledger import Ledger
 from ebbtide.core.conversation import History, Message
+from ebbtide.core.limits import MAX_MESSAGES, too_many
 from ebbtide.core.meter import Meter
 from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
 from ebbtide.core.watch import Watch
 from ebbtide.dialects import Dialect
-from ebbtide.errors import EbbtideError, InvalidRequestError, LimitError
+from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.runtime.snapshot import Snapshot
 
-MAX_MESSAGES = 200_000
 MAX_TRACKS = 512
-MAX_WEIGHT = 24_000_000
-"""About 100 MB of text."""
+MAX_WEIGHT = 100_000_000
+"""About 300 MB of text."""
 LOOKBACK = 400
 """A known history is looked for among this many of the last messages."""
 
@@ -126,7 +126,7 @@ class Tracks:
     def take(self, scope: str, dialect: Dialect, messages: list[Any]) -> Track:
         """The track that these messages extend, or a new one. It has yet to read the new messages."""
         if len(messages) > MAX_MESSAGES:
-            raise LimitError(f"the request has {len(messages):,} messages; the limit is {MAX_MESSAGES:,}")
+            raise too_many(len(messages), "messages", MAX_MESSAGES)
         with self._lock:
             newest = next(reversed(self._idle), None)
         track = newest if newest and self._claim(newest, scope, dialect, messages) else None
