@@ -8,7 +8,6 @@ from typing import Any
 import re2
 
 from ebbtide.errors import InvalidRequestError
-from ebbtide.store.backend import encode
 
 MAX_CHARACTERS = 1000
 SECONDS = 2.0
@@ -59,7 +58,7 @@ def _compile(pattern: str, literal: bool) -> Any:
     options.case_sensitive = any(map(str.isupper, re.sub(r"\\.", "", pattern)))
     options.max_mem = 2**21
     with suppress(re2.error):
-        compiled = re2.compile(encode(pattern if literal else f"(?m){pattern}"), options)
+        compiled = re2.compile((pattern if literal else f"(?m){pattern}").encode("utf-8", "surrogatepass"), options)
         if compiled.programsize <= _LARGEST_PROGRAM:
             return compiled
     return None

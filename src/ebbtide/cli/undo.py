@@ -16,7 +16,7 @@ _LARGEST_SUMMARY = 1_000_000
 
 def command(
     handle: Annotated[
-        str | None, typer.Argument(metavar="[HANDLE]", help="From a notice. By default, the latest conversation's.")
+        str | None, typer.Argument(metavar="HANDLE", help="From a notice. By default, the latest conversation's.")
     ] = None,
     show: Annotated[bool, typer.Option("--show-summary", help="Print the summary, and change nothing.")] = False,
     correction: Annotated[

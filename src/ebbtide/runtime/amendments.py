@@ -1,7 +1,7 @@
 """What a person can do to a plan: pin, carry a branch across, undo, correct."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from msgspec import structs
 
@@ -106,16 +106,17 @@ def correct(store: Store, row: PlanRow, text: str) -> Plan:
     return _revise(store, row, reword)
 
 
-def onward(store: Store, row: PlanRow) -> Iterator[PlanRow]:
+def onward(store: Store, row: PlanRow) -> list[PlanRow]:
     """The plans that stand for this history and for those that went on from it, this one first."""
-    waiting, standing = [row], {}
-    while (parent := store.plan(row.scope, waiting[0].parent)) and parent.key == row.key:
-        waiting = [parent]
-    for found in waiting:
-        if found.key not in standing or standing[found.key] < found.revision:
-            standing[found.key] = found.revision
-        waiting += store.successors(found.handle)
-    return (found for found in sorted(waiting, key=lambda r: r.key != row.key) if standing[found.key] == found.revision)
+    while (parent := store.plan(row.scope, row.parent)) and parent.key == row.key:
+        row = parent
+    family = [row]
+    standing: dict[bytes, PlanRow] = {}
+    for member in family:
+        if member.revision >= standing.get(member.key, member).revision:
+            standing[member.key] = member
+        family += store.successors(member.handle)
+    return list(standing.values())
 
 
 def _same_summary(one: Fold, other: Fold) -> bool:
