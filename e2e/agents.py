@@ -69,15 +69,14 @@ class Pi(Agent):
 
 class Codex(Agent):
     window = 32_000
-
-    def __init__(self, model="m"):
-        self.model = model
+    model = "m"
 
     def configure(self, sandbox, url):
         settings = f"""
             model = "{self.model}"
             model_provider = "local"
             model_context_window = {self.window}
+            tool_output_token_limit = 12000
             sandbox_mode = "workspace-write"
             check_for_update_on_startup = false
             analytics.enabled = false
@@ -91,10 +90,10 @@ class Codex(Agent):
         sandbox.configure(".codex/config.toml", settings)
 
     def start(self, task):
-        return ["codex", "exec", "--skip-git-repo-check", task]
+        return ["codex", "exec", task]
 
     def resume(self, task):
-        return ["codex", "exec", "--skip-git-repo-check", "resume", "--last", task]
+        return ["codex", "exec", "resume", "--last", task]
 
     def shell(self, command):
         return Call("exec_command", {"cmd": command, "login": False})
@@ -113,6 +112,15 @@ class Codex(Agent):
                 assert "result" in await_line(codex, lambda message, id=method: message.get("id") == id)
             turn = await_line(codex, lambda message: message.get("method") == "turn/completed")["params"]["turn"]
         assert turn["status"] == "completed", turn
+
+
+class CodexInCodeMode(Codex):
+    """The newer models get one freeform tool, whose scripts call the others."""
+
+    model = "gpt-6-sol"
+
+    def shell(self, command):
+        return Call("exec", f"text((await tools.exec_command({json.dumps(super().shell(command).arguments)})).output)")
 
 
 class Opencode(Agent):

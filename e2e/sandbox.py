@@ -28,7 +28,7 @@ class Sandbox:
     def __init__(self, folder):
         self.home, self.project = folder / "home", folder / "project"
         self.home.mkdir(parents=True)
-        self.project.mkdir()
+        subprocess.run(["git", "init", "-q", self.project], check=True)  # agents look no further up than this
         self.env = QUIET | {"HOME": str(self.home), "PATH": stack.PATH, "LANG": "C.UTF-8", "DUMMY_KEY": "dummy"}
         self._configuration = {}
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from e2e.agents import Codex, Mini, Opencode, Pi
+from e2e.agents import Codex, CodexInCodeMode, Mini, Opencode, Pi
 from e2e.sandbox import EBBTIDE
 from tests.fakes import FakeProvider, FakeServer, Reply
 
@@ -17,7 +17,7 @@ AGENTS = {
     "pi-anthropic": Pi("anthropic-messages"),
     "pi-responses": Pi("openai-responses"),
     "codex": Codex(),
-    "codex-code-mode": Codex("gpt-6-sol"),
+    "codex-code-mode": CodexInCodeMode(),
     "opencode-chat": Opencode(),
     "opencode-anthropic": Opencode("@ai-sdk/anthropic"),
     "mini-chat": Mini(),
@@ -41,7 +41,7 @@ class LongTask:
         (project / "step.log").write_text("\n".join(lines("STEP", agent.window // 160)))
 
     def __call__(self, turn):
-        if (not turn.tools and "exec" not in str(turn.request)[:2_000]) or self.finished:
+        if not (turn.tools or "additional_tools" in turn.request.get("input", [{}])[0].values()) or self.finished:
             return Reply("The work so far: a log was read, and many steps were run. Nothing is pending.")
         self.steps += 1
         self.tokens += len(turn.last) // 4
@@ -86,20 +86,25 @@ def test_finishes_a_task_of_five_windows_and_reads_a_spilled_result(name, sandbo
 
 
 @pytest.mark.parametrize("name", ["pi-chat", "codex", "opencode-chat"])
-def test_an_outgrown_conversation_resumes_with_us_and_after_its_own_compaction_without_us(name, sandbox):
+def test_an_outgrown_conversation_is_stuck_without_us_until_it_is_compacted_through_us(name, sandbox):
     agent = AGENTS[name]
     provider = FakeProvider(window=agent.window)
     with FakeServer(provider) as server:
-        _, result = outgrow(agent, sandbox, server, windows=3)
+        _, result = outgrow(agent, sandbox, server, windows=8)
         assert "/compact" in result.stderr
+        before = provider.calls[-1]
 
-        before = provider.calls[-1].prompt
         assert sandbox.run(*RUN, *agent.resume("Anything else?")).returncode == 0
         assert "Anything else?" in provider.calls[-1].prompt.last
-        assert provider.calls[-1].prompt.extends(before)
+        assert provider.calls[-1].prompt.extends(before.prompt)
 
+        answered = len(provider.calls)
+        sandbox.run(*agent.resume("And on your own?"))
+        assert (len(provider.calls), {error.kind for error in provider.rejected}) == (answered, {"overflow"})
+
+        rejected = len(provider.rejected)
         agent.compact(sandbox, RUN)
-        assert sandbox.run(*agent.resume("And without the proxy?")).returncode == 0
+        assert sandbox.run(*agent.resume("And now?")).returncode == 0
 
-    assert "And without the proxy?" in provider.calls[-1].prompt.last
-    assert provider.rejected == []
+    assert "And now?" in provider.calls[-1].prompt.last
+    assert len(provider.rejected) == rejected

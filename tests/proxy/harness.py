@@ -57,13 +57,14 @@ class Client:
     url: str
     dialect: str = "anthropic"
     key: str = KEY
+    seconds: float = 60
 
     @contextmanager
     def opened(self, method, path, body=None, headers=None):
         """The connection, once the request is sent. Leaving the block hangs up."""
         url = urlsplit(self.url)
         usual = {"content-type": "application/json"} | ({"authorization": f"Bearer {self.key}"} if self.key else {})
-        with closing(http.client.HTTPConnection(url.hostname, url.port, timeout=60)) as connection:
+        with closing(http.client.HTTPConnection(url.hostname, url.port, timeout=self.seconds)) as connection:
             connection.request(method, url.path + path, body, usual | (headers or {}))
             yield connection
 

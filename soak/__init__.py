@@ -1,0 +1,1 @@
+"""Many conversations through two proxies on one PostgreSQL, with restarts."""
