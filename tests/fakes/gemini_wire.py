@@ -32,12 +32,23 @@ def read(request, prompt, headers):
     for part in request.get("systemInstruction", {}).get("parts", []):
         prompt.add("system", "text", part["text"])
     turns = [(turn.get("role") or "user", [_camel(part) for part in turn["parts"]]) for turn in request["contents"]]
+    turns = _with_streamed_replies_joined(turns)
     _check_turns(turns)
     if not re.search(r"gemini-[12]", request.get("model", MODEL)):
         _check_signatures(turns)
     for role, parts in turns:
         for part in parts:
             _read_part(prompt, "assistant" if role == "model" else "user", part)
+
+
+def _with_streamed_replies_joined(turns):
+    """Google's client keeps each chunk of a stream as a turn of its own."""
+    joined = []
+    for role, parts in turns:
+        if parts and role == "model" and joined and joined[-1][0] == "model":
+            parts = joined.pop()[1] + parts
+        joined.append((role, parts))
+    return joined
 
 
 def _names(parts, field):

@@ -29,6 +29,8 @@ _EDITOR_COMMANDS: dict[str, ToolKind] = {"view": "read", "create": "write"}
 
 REPEATABLE = frozenset({"read", "write", "edit", "patch", "shell", "grep", "glob", "web"})
 """Kinds whose results can be had again by running something."""
+PROTECTED = frozenset({"answer", "agent", "memory", "skill", "todo", "plan"})
+"""Kinds whose results are the last to be shortened."""
 OWN_TOOLS = ("recall", "search", "snip", "compact")
 
 PATH = ("file_path", "path", "filePath", "filename", "file", "target_file", "absolute_path", "notebook_path")

@@ -11,7 +11,19 @@ from ebbtide.core.estimate import weigh
 from ebbtide.core.events import Usage
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects import media
-from ebbtide.dialects.base import Dialect, Request, arguments_of, fixed_part, is_text, result_of, string, without
+from ebbtide.dialects.base import (
+    Dialect,
+    Request,
+    arguments_of,
+    blocks_in,
+    fixed_part,
+    is_text,
+    record,
+    records,
+    result_of,
+    string,
+    without,
+)
 from ebbtide.dialects.plain import Json, count, essence, field, plain
 from ebbtide.policy import Policy
 
@@ -23,10 +35,6 @@ _CLIENT_TOOLS = ("custom", "bash", "text_editor", "computer", "browser", "memory
 _UNSTREAMED_OUTPUT = 21_333
 """The SDK refuses a larger `max_tokens` without a stream."""
 _ERROR_TYPES = {401: "authentication_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
-
-
-def _blocks(content: Any) -> list[Json]:
-    return [{"type": "text", "text": content}] if isinstance(content, str) else content or []
 
 
 def _markers(blocks: list[Json]) -> list[Any]:
@@ -42,7 +50,7 @@ def _markers(blocks: list[Json]) -> list[Any]:
 def _unmarked(block: Json) -> Json:
     block = without(block, "cache_control")
     if block.get("type") == "tool_result" and isinstance(block.get("content"), list):
-        block["content"] = [without(item, "cache_control") for item in block["content"]]
+        block["content"] = [without(b, "cache_control") if isinstance(b, dict) else b for b in block["content"]]
     return block
 
 
@@ -61,7 +69,7 @@ class Anthropic(Dialect):
         return bool(request.get("compaction"))
 
     def envelope(self, fields: Json, lead: list[Any]) -> Envelope:
-        system, tools, thinking = _blocks(fields.get("system")), fields.get("tools") or [], fields.get("thinking") or {}
+        system, tools = blocks_in(fields, "system"), records(fields, "tools")
         automatic = fields.get("cache_control")
         markers = [*_markers(tools), *_markers(system), *([automatic] if automatic else [])]
         return Envelope(
@@ -73,7 +81,7 @@ class Anthropic(Dialect):
             marker=automatic,
             marker_slots=MAX_MARKERS - len(markers),
             binds_thinking=not self._drops_blocks(fields),
-            thinking_opens_turn=thinking.get("type") == "enabled",
+            thinking_opens_turn=field(fields.get("thinking"), "type") == "enabled",
             max_bytes=24_000_000,
         )
 
@@ -93,10 +101,10 @@ class Anthropic(Dialect):
         return BINDING_BETA in (fields.get("betas") or ())
 
     def read(self, message: Json) -> Message:
-        role, content = message["role"], message.get("content")
+        role = record(message)["role"]
         if role not in ("user", "assistant", "system"):
             raise ValueError(f"unknown role {role!r}")
-        blocks = _blocks(content)
+        blocks = blocks_in(message)
         parts = tuple(map(self._part, blocks))
         markers = tuple(_markers(blocks))
         if role == "system":
@@ -109,7 +117,7 @@ class Anthropic(Dialect):
 
     @staticmethod
     def _part(block: Json) -> Part:
-        kind = block["type"]
+        kind = string(block["type"])
         if kind == "text":
             return text_part(string(block["text"]))
         if kind == "tool_result":
@@ -131,7 +139,7 @@ class Anthropic(Dialect):
     def edit(self, message: Any, texts: Mapping[int, str], drop_thinking: bool) -> Json:
         copy: Json = plain(message)
         blocks = []
-        for position, block in enumerate(_blocks(copy["content"])):
+        for position, block in enumerate(blocks_in(copy)):
             if position in texts:
                 blocks.append(self._replace(block, texts[position]))
             elif not (drop_thinking and block["type"] in _THINKING):
@@ -168,7 +176,8 @@ class Anthropic(Dialect):
         if self._drops_blocks(request) and not field(request["thinking"], "block_binding"):
             request["thinking"] = {**request["thinking"], "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
         if policy.system_note:
-            request["system"] = [*_blocks(request.get("system") or []), {"type": "text", "text": SYSTEM_NOTE}]
+            system = blocks_in({"system": plain(request.get("system") or None)}, "system")
+            request["system"] = [*system, {"type": "text", "text": SYSTEM_NOTE}]
         if policy.server_clearing and not request.get("context_management") and not request.get("compaction"):
             keep = {"type": "tool_uses", "value": policy.keep_results}
             request["context_management"] = {"edits": [{"type": "clear_tool_uses_20250919", "keep": keep}]}
@@ -206,9 +215,9 @@ class Anthropic(Dialect):
     def _mark_cached_end(messages: list[Json], cached: int, marker: Any) -> None:
         """Move the markers of the newest messages to where the last request ended: that reads, and writes nothing."""
         for message in messages[cached:]:
-            if found := _markers(blocks := _blocks(message.get("content"))):
+            if found := _markers(blocks := blocks_in(message)):
                 message["content"], marker = list(map(_unmarked, blocks)), found[0]
-        if marker and cached > 0 and (blocks := _blocks(messages[cached - 1].get("content"))):
+        if marker and cached > 0 and (blocks := blocks_in(messages[cached - 1])):
             if not _markers(blocks[-1:]) and blocks[-1]["type"] not in _THINKING:
                 messages[cached - 1]["content"] = [*blocks[:-1], {**blocks[-1], "cache_control": marker}]
 
@@ -227,7 +236,7 @@ class Anthropic(Dialect):
         return Usage(prompt, cached, written, output, min(thought, output)) if prompt else None
 
     def reply(self, response: Json) -> Reply:
-        blocks, reason = _blocks(response.get("content")), response.get("stop_reason")
+        blocks, reason = blocks_in(response), response.get("stop_reason")
         text, usage = "".join(block["text"] for block in blocks if is_text(block)), self.usage(response)
         if reason in ("max_tokens", "model_context_window_exceeded", "pause_turn", "server_timeout"):
             return Reply(text, "length", usage)

@@ -8,7 +8,17 @@ from ebbtide.core.conversation import Envelope, Message, Part, call_part
 from ebbtide.core.effects import Reply, Summarise
 from ebbtide.core.estimate import weigh
 from ebbtide.core.notices import SYSTEM_NOTE
-from ebbtide.dialects.base import Request, arguments_of, fixed_part, is_text, result_of, string, without
+from ebbtide.dialects.base import (
+    Request,
+    arguments_of,
+    fixed_part,
+    is_text,
+    record,
+    records,
+    result_of,
+    string,
+    without,
+)
 from ebbtide.dialects.openai import CACHE_KEYS, SYSTEM_ROLES, OpenAIDialect
 from ebbtide.dialects.plain import Json, count, plain
 from ebbtide.policy import Policy
@@ -24,23 +34,23 @@ class Chat(OpenAIDialect):
     usage_names = ("prompt", "completion")
 
     def envelope(self, fields: Json, lead: list[Any]) -> Envelope:
-        tools = [*(fields.get("tools") or ()), *(fields.get("functions") or ())]
-        described = [tool.get("function") or tool.get("custom") or tool for tool in tools]
+        tools = [*records(fields, "tools"), *records(fields, "functions")]
+        described = [record(tool.get("function") or tool.get("custom") or tool) for tool in tools]
         return Envelope(
             model=string(fields.get("model")),
-            **fixed_part([self.blocks(message.get("content")) for message in lead], tools),
+            **fixed_part(list(map(self.blocks, lead)), tools),
             tools={string(tool.get("name")): string(tool.get("description")) for tool in described},
             max_output=count(fields, _LIMITS[0]) or count(fields, _LIMITS[1]),
             **self.caching(fields, lead, tools),
         )
 
     def read(self, message: Json) -> Message:
-        role, content = message["role"], message.get("content")
+        role, content = record(message)["role"], message.get("content")
         markers = self.markers(content)
         if role in ("tool", "function"):
             id = message["tool_call_id"] if role == "tool" else message.get("name")
             return Message("user", (result_of(string(id), content),), "", markers)
-        parts = self.content_parts(content)
+        parts = self.content_parts(message)
         if role == "user":
             return Message(role, tuple(parts), "", markers)
         if role in SYSTEM_ROLES:
@@ -50,13 +60,14 @@ class Chat(OpenAIDialect):
         if isinstance(thought := message.get("reasoning_content") or message.get("reasoning"), str) and thought:
             parts.append(Part("thinking", weigh(thought), thought))
         if message.get("refusal"):
-            parts += self.content_parts(message["refusal"])
-        for call in message.get("tool_calls") or ():
-            made = call.get("function") or call["custom"]
+            parts += self.content_parts(message, "refusal")
+        for call in records(message, "tool_calls"):
+            made = record(call.get("custom") or call["function"])
             arguments = arguments_of(made["arguments"]) if "arguments" in made else {"input": made.get("input")}
             parts.append(call_part(string(call["id"]), string(made["name"]), arguments))
-        if made := message.get("function_call"):
-            parts.append(call_part(string(made["name"]), made["name"], arguments_of(made.get("arguments"))))
+        if legacy := message.get("function_call"):
+            name = string(record(legacy)["name"])
+            parts.append(call_part(name, name, arguments_of(legacy.get("arguments"))))
         return Message(role, tuple(parts), "", markers)
 
     def edit(self, message: Any, texts: Mapping[int, str], drop_thinking: bool) -> Json:
@@ -70,10 +81,9 @@ class Chat(OpenAIDialect):
     def adorn(self, request: Json, policy: Policy) -> Json:
         lead, messages = self.split(request)
         last = plain(lead.pop()) if lead else {"role": "system", "content": ""}
-        content = last["content"]
-        noted = (
-            f"{content}\n\n{SYSTEM_NOTE}".lstrip() if isinstance(content, str) else content + self.blocks(SYSTEM_NOTE)
-        )
+        noted: Any = [*self.blocks(last), {"type": "text", "text": SYSTEM_NOTE}]
+        if isinstance(last.get("content"), str):
+            noted = f"{last['content']}\n\n{SYSTEM_NOTE}".lstrip()
         return self.join(request, [*lead, {**last, "content": noted}, *messages])
 
     def summary_request(self, request: Request, view: list[Any] | None, unsent: int, ask: Summarise) -> Json:
@@ -88,7 +98,7 @@ class Chat(OpenAIDialect):
     def reply(self, response: Json) -> Reply:
         choice = response["choices"][0]
         message, reason, usage = choice["message"], choice.get("finish_reason"), self.usage(response)
-        text = "".join(block["text"] for block in self.blocks(message.get("content")) if is_text(block))
+        text = "".join(block["text"] for block in self.blocks(message) if is_text(block))
         if message.get("tool_calls") or message.get("function_call"):
             return Reply(text, "tool", usage)
         if message.get("refusal") or reason == "content_filter":

@@ -14,7 +14,17 @@ from ebbtide.core.estimate import weigh
 from ebbtide.core.events import Usage
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects import media
-from ebbtide.dialects.base import Dialect, Request, arguments_of, fixed_part, result_of, string, without
+from ebbtide.dialects.base import (
+    Dialect,
+    Request,
+    arguments_of,
+    fixed_part,
+    record,
+    records,
+    result_of,
+    string,
+    without,
+)
 from ebbtide.dialects.plain import Json, count, field, plain
 from ebbtide.policy import Policy
 
@@ -57,8 +67,8 @@ class Gemini(Dialect):
     envelope_keys = ("model", "tools", *_spellings("systemInstruction"), *_spellings("generationConfig"))
 
     def envelope(self, fields: Json, lead: list[Any]) -> Envelope:
-        tools = fields.get("tools") or []
-        functions = [function for tool in tools for function in _get(tool, "functionDeclarations") or ()]
+        tools = records(fields, "tools")
+        functions = [f for tool in tools for key in _spellings("functionDeclarations") for f in records(tool, key)]
         return Envelope(
             model=string(fields.get("model")).removeprefix("models/"),
             **fixed_part(_get(fields, "systemInstruction"), tools),
@@ -68,25 +78,25 @@ class Gemini(Dialect):
         )
 
     def read(self, message: Json) -> Message:
-        role = message.get("role") or "user"
+        role = record(message).get("role") or "user"
         if role not in ("user", "model", "function", "tool"):
             raise ValueError(f"unknown role {role!r}")
         turns: Counter[str] = Counter()
-        parts = tuple(self._part(part, turns) for part in message.get("parts") or ())
+        parts = tuple(self._part(part, turns) for part in records(message, "parts"))
         return Message("assistant" if role == "model" else "user", parts)
 
     @staticmethod
     def _part(part: Json, turns: Counter[str]) -> Part:
         call, answer = _get(part, "functionCall"), _get(part, "functionResponse")
         if made := call or answer:
-            name = string(made["name"])
+            name = string(record(made)["name"])
             turns[name] += 1  # ids are optional, so a call and its response are paired by name and order
             id = f"{name}:{turns[name]}"
             if call:
                 return call_part(id, name, arguments_of(call.get("args")))
             response = answer.get("response")
             text = response[key] if (key := _only_text(response)) else as_text(response)
-            return result_of(id, [{"text": text}, *(answer.get("parts") or ())], key == "error")
+            return result_of(id, [{"text": text}, *records(answer, "parts")], key == "error")
         if isinstance(text := part.get("text"), str):
             return Part("thinking", weigh(text), text) if part.get("thought") else text_part(text)
         found = media.attachment(_drop(part, "thoughtSignature"))

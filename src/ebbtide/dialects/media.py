@@ -30,7 +30,7 @@ _PDF_PAGE = re.compile(rb"/Type\s*/Page\b")
 
 
 def is_media(block: Json) -> bool:
-    return block.get("type") in _MEDIA_TYPES or not _MEDIA_KEYS.isdisjoint(block)
+    return str(block.get("type")) in _MEDIA_TYPES or not _MEDIA_KEYS.isdisjoint(block)
 
 
 def attachment(block: Json, fixed: bool | None = None) -> Part:

@@ -8,7 +8,7 @@ import msgspec
 from ebbtide.core.conversation import Part, text_part
 from ebbtide.core.events import Usage
 from ebbtide.dialects import media
-from ebbtide.dialects.base import Dialect, Request, is_text, string, without
+from ebbtide.dialects.base import Dialect, Request, blocks_in, is_text, string, without
 from ebbtide.dialects.plain import Json, count, field
 
 MARKER = "prompt_cache_breakpoint"
@@ -34,19 +34,20 @@ class OpenAIDialect(Dialect):
                 return False
         return field(message, "role") in SYSTEM_ROLES
 
-    def blocks(self, content: Any) -> list[Json]:
-        return [{"type": self.text_type, "text": content}] if isinstance(content, str) else content or []
+    def blocks(self, message: Json) -> list[Json]:
+        return blocks_in(message, "content", self.text_type)
 
-    def content_parts(self, content: Any) -> list[Part]:
-        if isinstance(content, str):
+    @staticmethod
+    def content_parts(message: Json, key: str = "content") -> list[Part]:
+        if isinstance(content := message.get(key), str):
             return [text_part(content)] if content else []
-        return [text_part(block["text"]) if is_text(block) else media.attachment(block) for block in content or ()]
+        return [text_part(b["text"]) if is_text(b) else media.attachment(b) for b in blocks_in(message, key)]
 
     def markers(self, content: Any) -> tuple[Any, ...]:
         """Gateways to Claude take Anthropic's markers in this format too."""
         if not isinstance(content, list):
             return ()
-        return tuple({key: block[key]} for block in content for key in (MARKER, "cache_control") if block.get(key))
+        return tuple({key: block[key]} for block in content for key in (MARKER, "cache_control") if field(block, key))
 
     def replaced(self, content: Any, texts: dict[int, str]) -> Any:
         if isinstance(content, str):

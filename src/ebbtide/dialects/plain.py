@@ -7,8 +7,7 @@ from typing import Any
 
 import msgspec
 
-from ebbtide.core.limits import MAX_DEPTH as MAX_DEPTH
-from ebbtide.core.limits import too_deep as too_deep
+from ebbtide.core.limits import MAX_DEPTH, too_deep
 from ebbtide.errors import InvalidRequestError
 
 ATOMS = frozenset({str, int, float, bool, type(None)})

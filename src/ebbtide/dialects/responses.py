@@ -10,7 +10,17 @@ from ebbtide.core.effects import Reply, Summarise
 from ebbtide.core.estimate import weigh
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects import media
-from ebbtide.dialects.base import Request, arguments_of, fixed_part, is_text, result_of, string, without
+from ebbtide.dialects.base import (
+    Request,
+    arguments_of,
+    fixed_part,
+    is_text,
+    record,
+    records,
+    result_of,
+    string,
+    without,
+)
 from ebbtide.dialects.openai import CACHE_KEYS, SYSTEM_ROLES, OpenAIDialect
 from ebbtide.dialects.plain import Json, count, essence, field, plain
 from ebbtide.policy import Policy
@@ -48,31 +58,31 @@ class Responses(OpenAIDialect):
 
     def envelope(self, fields: Json, lead: list[Any]) -> Envelope:
         # Codex declares its tools in an `additional_tools` item at the start of the input.
-        tools = [tool for holder in (fields, *lead) for tool in holder.get("tools") or ()]
-        members = [member for tool in tools for member in tool.get("tools") or (tool,)]
+        tools = [tool for holder in (fields, *lead) for tool in records(holder, "tools")]
+        members = [member for tool in tools for member in records(tool, "tools") or (tool,)]
         named = {string(tool.get("name") or tool.get("type")): string(tool.get("description")) for tool in members}
         return Envelope(
             model=string(fields.get("model")),
-            **fixed_part([fields.get("instructions"), *(self.blocks(m.get("content")) for m in lead)], tools),
+            **fixed_part([fields.get("instructions"), *map(self.blocks, lead)], tools),
             tools=named,
             max_output=count(fields, "max_output_tokens"),
             **self.caching(fields, lead, tools),
         )
 
     def read(self, message: Json) -> Message:
-        kind = string(message.get("type")) or (
+        kind = string(record(message).get("type")) or (
             "message" if "role" in message or "id" not in message else "item_reference"
         )
         if kind == "message":
-            role, content = message["role"], message.get("content")
-            parts, markers = tuple(self.content_parts(content)), self.markers(content)
+            role = message["role"]
+            parts, markers = tuple(self.content_parts(message)), self.markers(message.get("content"))
             if role in SYSTEM_ROLES:
                 return Message("system", parts, "state", markers)
             if role not in ("user", "assistant"):
                 raise ValueError(f"unknown role {role!r}")
             return Message(role, parts, "", markers)
         if kind == "reasoning":
-            blocks = (*(message.get("summary") or ()), *(message.get("content") or ()))
+            blocks = (*records(message, "summary"), *records(message, "content"))
             text, sealed = "\n".join(string(b.get("text")) for b in blocks), string(message.get("encrypted_content"))
             weight = max(weigh(text), (len(sealed) - 800) / media.SEALED_CHARS_PER_TOKEN) + 8
             return Message("assistant", (Part("thinking", weight, text, string(message.get("id"))),))
@@ -107,7 +117,7 @@ class Responses(OpenAIDialect):
         output = item.get("output")
         if kind in _TEXT_OUTPUTS:
             return result_of(id, output, item.get("status") == "failed")
-        if kind == "shell_call_output" and output:
+        if kind == "shell_call_output" and (output := records(item, "output")):
             text = "\n".join(filter(None, (string(run.get(key)) for run in output for key in ("stdout", "stderr"))))
             return result_part(id, text, any(field(run.get("outcome"), "exit_code") != 0 for run in output))
         return structs.replace(media.attachment(without(item, "id", "status"), fixed=True), kind="result", id=id)
@@ -145,7 +155,7 @@ class Responses(OpenAIDialect):
 
     def reply(self, response: Json) -> Reply:
         items, usage = response["output"], self.usage(response)
-        blocks = [block for item in items if item.get("type") == "message" for block in self.blocks(item["content"])]
+        blocks = [block for item in items if item.get("type") == "message" for block in self.blocks(item)]
         text = "".join(block["text"] for block in blocks if is_text(block))
         if any(item.get("call_id") for item in items):
             return Reply(text, "tool", usage)

@@ -25,7 +25,7 @@ def snip(draft: Draft, start: int) -> None:
             continue
         if part.kind == "result":
             if (newest := later.setdefault(text, index)) != index and index < unsent:
-                draft.replace(address, part, "snip", f"The same result stands again below, in message #{newest}.")
+                draft.replace(address, part, "snip", f"This result was removed: message #{newest} had the same one.")
                 continue
             if not text[-40:].rstrip().endswith("</system-reminder>"):
                 continue

@@ -18,12 +18,15 @@ SECTIONS = (
 )
 NO_QUESTIONS = "Nobody is there to answer, so ask no follow-up questions."
 _NO_TOOLS = "Call no tool: answer in text alone."
-_HEADING = re.compile(r"^[ \t#*]*([1-9])[.)][^\n]*", re.MULTILINE)
-_TITLE = re.compile(r"(?im)^\W*(?:\w+ )?(?:" + "|".join(title.split()[0] for title, _ in SECTIONS) + r")\b")
+_NUMBERED = re.compile(r"(?m)^[ \t#*]*([1-9])[.)．、]")
+_MARKED_UP = re.compile(r"(?m)^(?:#{1,4} |\*\*)\w")
+_WHOLE_TITLE = re.compile("|".join(title for title, _ in SECTIONS), re.IGNORECASE)
+_TITLE = re.compile(r"(?im)^[^\w\n]*(?:\w+ )?(?:" + "|".join(title.split()[0] for title, _ in SECTIONS) + r")\b")
 _USER_SECTION = re.compile(
     r"(?ims)^([ \t#*]*(?:6[.)][ *]*)?all user messages[*: ]*).*?(?=^[ \t#*]*(?:7[.)][ *]*)?pending)"
 )
-_ANALYSIS = re.compile(r"<analysis>.*?(?:</analysis>|\Z)", re.DOTALL)
+_DRAFT = re.compile(r"(?s)\A(?:\s*<think>.*?(?:</think>|\Z))?(?:(?:(?!<summary>).)*?<analysis>.*?(?:</analysis>|\Z))?")
+"""A local model's thinking, and the analysis. Inside the summary these tags are only text."""
 LEAST_CHARS = 150
 
 
@@ -62,17 +65,18 @@ def accept(reply: Reply, sectioned: bool = True) -> str | Failure:
     if reply.stop != "end":
         why = {"length": "was cut off", "tool": "called a tool", "refusal": "was a refusal"}[reply.stop]
         return Failure(f"the reply {why}")
-    text = _ANALYSIS.sub("", reply.text)
-    before, opened, rest = text.partition("<summary>")
+    before, opened, rest = _DRAFT.sub("", reply.text, count=1).partition("<summary>")
     body, closed, _ = rest.rpartition("</summary>")
     if opened and not closed:
         return Failure("the summary was not closed")
     body = (body if opened else before).strip()
     if not sectioned:
         return body if opened and body else Failure("the reply held no note")
-    sections = max(len(set(_HEADING.findall(body))), len(_TITLE.findall(body)))
+    sections = max(len(set(_NUMBERED.findall(body))), len(_TITLE.findall(body)), len(_MARKED_UP.findall(body)))
     if len(body) < LEAST_CHARS or sections < (5 if opened else 7):
         return Failure("the reply did not hold the nine sections")
+    if not any(map(str.isalpha, _WHOLE_TITLE.sub("", body))):
+        return Failure("the sections were empty")
     return body
 
 
