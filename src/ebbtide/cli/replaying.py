@@ -1,5 +1,6 @@
 """What the commands that read conversations from files share."""
 
+import gc
 import json
 import logging
 import sys
@@ -28,6 +29,7 @@ ModelName = Annotated[str | None, typer.Option(metavar="NAME", help="Use this mo
 def choose(policy: str | None, window: int | None, model: str | None, edit_chars: int = 0) -> Choices:
     settings.load(window=window, policy=policy)  # a bad setting is one error, and not one for each file
     logging.getLogger("ebbtide").setLevel(logging.ERROR)  # the report's notes say what the warnings would
+    gc.set_threshold(100_000)  # a log is millions of lasting objects, and walking them again frees nothing
     return Choices(policy, window, model, edit_chars)
 
 

@@ -38,8 +38,12 @@ class Meter(Struct, frozen=True, gc=False):
         return round(self.tokens + (weight - self.weight) * self.grown_tokens / self.grown_weight)
 
     def believes(self, weight: float, usage: Usage) -> bool:
-        """Usage that is far too low means that the server dropped part of the prompt."""
-        return usage.prompt >= self.expect(weight) * (0.6 if self.weight else 0.4)
+        """Usage that is far too low means that the server dropped part of the prompt.
+
+        What was reported before is surer than what is estimated, and so is given less slack.
+        """
+        expected = self.expect(weight)
+        return usage.prompt >= 0.4 * expected + 0.2 * min(expected, self.tokens)
 
     def observe(self, weight: float, usage: Usage, extends: bool) -> "Meter":
         """Anchor on a report. `extends` says that the view only grew since the last anchor."""

@@ -5,6 +5,7 @@ uncached input token of the call's model costs is 1.
 """
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain
 
 from msgspec import Struct, structs
@@ -30,6 +31,13 @@ class Bill(Struct, frozen=True, gc=False):
     def total(self) -> float:
         return self.cache_reads + self.cache_writes + self.uncached + self.summaries + self.rereads + self.output
 
+    def times(self, factor: float) -> "Bill":
+        return Bill(*(amount * factor for amount in structs.astuple(self)))
+
+    @classmethod
+    def added(cls, bills: Iterable["Bill"]) -> "Bill":
+        return cls(*map(sum, zip(*map(structs.astuple, bills), strict=True)))
+
     @classmethod
     def of(cls, usage: Usage, prices: Prices) -> "Bill":
         factor = prices.long_factor if 0 < prices.long_from < usage.prompt else 1.0
@@ -49,23 +57,28 @@ class Charge(Struct, frozen=True, gc=False):
     rate: float | None
 
 
-class Run(Struct, frozen=True):
+class Run(Struct, frozen=True, dict=True):
     """One way of sending a conversation."""
 
     name: str
     charges: Sequence[Charge]
 
+    @cached_property
+    def _by_rate(self) -> dict[float | None, Bill]:
+        bills: dict[float | None, list[Bill]] = {}
+        for charge in self.charges:
+            bills.setdefault(charge.rate, []).append(charge.bill)
+        return {rate: Bill.added(some) for rate, some in bills.items()}
+
     @property
     def bill(self) -> Bill:
-        return Bill(*map(sum, zip(*(structs.astuple(charge.bill) for charge in self.charges), strict=True)))
+        return Bill.added(self._by_rate.values())
 
     @property
     def dollars(self) -> Bill | None:
         """None if a model has no known price."""
-        if any(charge.rate is None for charge in self.charges):
-            return None
-        rows = ([amount * (c.rate or 0) / 1e6 for amount in structs.astuple(c.bill)] for c in self.charges)
-        return Bill(*map(sum, zip(*rows, strict=True)))
+        priced = [bill.times(rate / 1e6) for rate, bill in self._by_rate.items() if rate is not None]
+        return Bill.added(priced) if len(priced) == len(self._by_rate) else None
 
     @property
     def peak_tokens(self) -> int:

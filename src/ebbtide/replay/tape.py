@@ -14,6 +14,7 @@ from ebbtide.core.estimate import weigh
 from ebbtide.core.plan import Plan
 from ebbtide.core.prices import Prices
 from ebbtide.core.tally import Tally
+from ebbtide.core.text import encodable
 from ebbtide.dialects import Dialect
 from ebbtide.errors import InvalidRequestError
 from ebbtide.replay.logs import Call, Recording
@@ -62,7 +63,7 @@ class Tape:
     def __init__(self, recording: Recording, model: str | None = None) -> None:
         self.dialect = dialect = dialects.named(recording.form)
         self.recording, self.calls = recording, recording.calls
-        self.models = [model or call.model for call in self.calls]
+        self.models = [encodable(model or call.model) for call in self.calls]
         self.envelope, self.history = parse(dialect, recording.request())
         lead = len(recording.history) - len(self.history)
         self.starts = [max(0, call.start - lead) for call in self.calls]
@@ -96,7 +97,8 @@ class Tape:
         return {**self._played.request(self.calls[number]), "model": self.models[number]}
 
     def as_sent(self, number: int) -> dict[str, Any]:
-        return self._played.as_sent(self.calls[number])
+        call = self.calls[number]
+        return {**self._played.as_sent(call), "model": encodable(call.model)}
 
     def unexplained(self) -> list[int]:
         """For each prompt that grew far more than its logged messages explain, the excess in tokens."""

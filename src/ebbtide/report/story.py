@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 from msgspec import Struct, structs
@@ -13,7 +14,7 @@ Json = dict[str, Any]
 OURS = "ebbtide"
 
 
-class Story(Struct, frozen=True, kw_only=True):
+class Story(Struct, frozen=True, kw_only=True, dict=True):
     name: str
     source: str
     lines: Sequence[Line]
@@ -28,7 +29,7 @@ class Story(Struct, frozen=True, kw_only=True):
     system_unlogged: bool = False
     """The log shows neither the system prompt nor the tools, so only their sum is known."""
 
-    @property
+    @cached_property
     def runs(self) -> list[Run]:
         """Ours first, and no compaction last."""
         ours, uncompacted = sides(self.lines)

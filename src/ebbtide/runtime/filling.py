@@ -39,7 +39,7 @@ class Filling:
 
     def within(self, envelope: Envelope) -> dict[str, int]:
         """The whole prompt. System messages in mid-conversation count with the system prompt."""
-        tools = getattr(envelope, "tools_weight", 0)
+        tools = envelope.tools_weight
         weights = {**self.weights, "tools": tools, "system": self.weights.get("system", 0) + envelope.weight - tools}
         return {kind: round(weight) for kind, weight in weights.items() if weight >= 1}
 

@@ -69,10 +69,10 @@ def deferred(view: View, usage: Usage | None, conversation: str) -> Callable[[],
     """The line, to be made later. Meanwhile it does not keep the request alive."""
     assert view.ticket is not None
     ticket = structs.replace(view.ticket, original={})
-    return partial(row, structs.replace(view, request=None, ticket=ticket), usage, conversation)
+    return partial(_row, structs.replace(view, request=None, ticket=ticket), usage, conversation)
 
 
-def row(view: View, usage: Usage | None, conversation: str) -> CallRow:
+def _row(view: View, usage: Usage | None, conversation: str) -> CallRow:
     """Runs later, on another thread. The ticket's history may have grown, but its first `length` messages stand."""
     ticket = view.ticket
     assert ticket is not None

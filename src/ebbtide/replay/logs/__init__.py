@@ -62,8 +62,15 @@ def naming(path: Path) -> Iterator[None]:
         raise InvalidRequestError(f"{path}: {error.strerror or error}") from None
 
 
+def _reader(records: list[Record]) -> _Reader | None:
+    return next((reader for reader in _READERS if any(map(reader.recognises, records))), None)
+
+
 def _recordings(records: list[Record]) -> list[Recording]:
-    reader = next((reader for reader in _READERS if any(map(reader.recognises, records))), None)
+    if len(records) == 1 and isinstance(records[0].value, list):
+        listed = [Record(records[0].line, value) for value in records[0].value]
+        records = listed if _reader(listed) in (claude_code, codex, pi) else records
+    reader = _reader(records)
     if reader is None:
         raise InvalidRequestError(f"not a conversation: expected {_FORMATS}")
     recordings = [recording for recording in reader.read(records) if recording.calls]

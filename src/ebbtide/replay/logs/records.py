@@ -30,7 +30,7 @@ class Record(NamedTuple):
 
     def read_as(self, shape: type[T]) -> T:
         try:
-            return msgspec.convert(self.value, shape)
+            return msgspec.convert(self.value, shape, strict=False)
         except (msgspec.ValidationError, UnicodeError) as error:
             raise InvalidRequestError(f"line {self.line}: {error}") from None
 

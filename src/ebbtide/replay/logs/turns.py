@@ -11,6 +11,7 @@ UNKNOWN_MODEL = "unknown"
 ASSUMED_GAP = 10.0
 UNTIMED = f"The file has no times, so calls count as {ASSUMED_GAP:.0f} seconds apart and the cache as warm."
 _MAX_TOKENS = 8_192
+_LARGEST_PROMPT = 10_000_000
 
 
 @dataclass
@@ -79,6 +80,12 @@ def assemble(
     return Recording(source, form, head, history, calls, part, window, notes)
 
 
+def _plausible(usage: Usage) -> bool:
+    """Aborted calls report zeros, and some gateways a total for the whole session."""
+    counts = usage.cached, usage.written, usage.output, usage.prompt - usage.cached - usage.written
+    return min(counts) >= 0 < usage.prompt and usage.prompt + usage.output <= _LARGEST_PROMPT
+
+
 def _weave(writer: Writer, turns: Sequence[Turn]) -> tuple[list[Json], list[Call]]:
     history: list[Json] = []
     calls: list[Call] = []
@@ -104,7 +111,7 @@ def _weave(writer: Writer, turns: Sequence[Turn]) -> tuple[list[Json], list[Call
                 compaction, shortened = Compaction(_weave(writer, shortened)[0], len(history)), None
             reply, waiting = entries, []
             time, model = max(time, turn.time) if turn.time else time + ASSUMED_GAP, turn.model or model
-            usage = turn.usage if turn.usage and turn.usage.prompt > 0 else None
+            usage = turn.usage if turn.usage and _plausible(turn.usage) else None
             calls.append(Call(len(history), len(history) + len(entries), time, model, usage, compaction))
             history += entries
     return history + writer.inputs(reply, waiting), calls

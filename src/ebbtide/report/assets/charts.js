@@ -68,11 +68,10 @@ function waterlineTop({ runs, thresholds }) {
 
 function waterline(host, story, chosen, choose) {
   const runs = [...story.runs].reverse();
-  const ours = story.runs[0].tokens;
   const top = waterlineTop(story);
   const place = (plot, edit, inCanvas) => [
     plot.valToPos(edit.call + 1, "x", inCanvas),
-    plot.valToPos(Math.min(top, edit.level === "spill" ? ours[edit.call] : edit.after), "y", inCanvas),
+    plot.valToPos(Math.min(top, edit.after), "y", inCanvas),
   ];
 
   function drawThresholds(plot) {
@@ -144,8 +143,10 @@ function waterline(host, story, chosen, choose) {
       fill: name === "ebbtide" ? `${colour("blue")}22` : undefined,
     })),
   });
-  plot.over.onclick = ({ offsetX, offsetY }) => {
-    const distances = story.edits.map((edit) => place(plot, edit)).map(([x, y]) => Math.hypot(x - offsetX, y - offsetY));
+  // A mark on the first or last call reaches outside the plotting area.
+  plot.over.parentElement.onclick = ({ clientX, clientY }) => {
+    const { left, top } = plot.over.getBoundingClientRect();
+    const distances = story.edits.map((edit) => place(plot, edit)).map(([x, y]) => Math.hypot(left + x - clientX, top + y - clientY));
     const nearest = distances.reduce((best, distance, index) => (distance < distances[best] ? index : best), 0);
     if (distances[nearest] < 24) choose(nearest);
   };

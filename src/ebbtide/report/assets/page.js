@@ -59,9 +59,12 @@ function showOverview() {
 function showHeadline() {
   const [ours, uncompacted] = [story.runs[0], baseline(story.runs)];
   const tile = (name, value, remark) => element("div", [element("dt", name), element("dd", value), element("dd", remark, { className: "quiet" })]);
+  const fits = uncompacted.tokens.every((tokens, index) => tokens <= story.thresholds.window[index]);
+  const rival = story.runs.find((run) => run.name === "classic");
+  const classic = rival ? `; classic saves ${saving(rival).textContent}` : "";
   put("headline", [
     tile(ours.dollars ? "Bill" : "Bill, in input tokens", money(priced(ours).total, ours), `${money(priced(uncompacted).total, ours)} with no compaction`),
-    tile("Net saving", saving(ours), "after all its own costs"),
+    tile("Net saving", saving(ours), fits ? "after all its own costs" : `uncompacted, it would not fit${classic}`),
     tile("Largest prompt", short(ours.peak_tokens), `${short(uncompacted.peak_tokens)} with no compaction`),
     tile("Edits", whole(story.edits.length), `in ${count(story.calls, "call")}`),
   ]);
