@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import re
+import signal
 import subprocess
 import sys
 
@@ -137,6 +138,15 @@ def test_the_official_client_drives_the_server_and_reaches_one_conversation_only
             assert "no tool" in await call("erase", fails=True)
 
     asyncio.run(drive())
+
+
+def test_ctrl_c_ends_the_server_while_its_input_is_open(tmp_path):
+    command = [sys.executable, "-m", "ebbtide", "mcp", "--store", tmp_path / "store"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as server:
+        print('{"jsonrpc": "2.0", "id": 1, "method": "ping"}', file=server.stdin, flush=True)
+        assert json.loads(server.stdout.readline())["id"] == 1
+        server.send_signal(signal.SIGINT)
+        assert server.wait(60) == -signal.SIGINT
 
 
 def test_the_server_ends_quietly_with_its_input(tmp_path):

@@ -1,4 +1,5 @@
 import asyncio
+import signal
 from typing import Annotated
 
 import typer
@@ -20,4 +21,6 @@ def command(
         tools = Tools(compactor, scope=scope, only=map(str.strip, only.split(",")), prefix="")
         from ebbtide.mcp_server import serve
 
+        # The SDK would wait for a line of input first, and the server writes nothing that must be finished.
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
         asyncio.run(serve(tools))
