@@ -1,0 +1,115 @@
+"""The time that the library adds to a call, and its memory."""
+
+import gc
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import deepcopy
+from typing import Any
+
+import psutil
+
+from bench.conversations import DIALECTS, Conversation
+from bench.timing import best, table
+from ebbtide import Compactor
+
+
+@contextmanager
+def fresh(**options: Any) -> Iterator[Compactor]:
+    with tempfile.TemporaryDirectory() as store, Compactor(store=store, **options) as compactor:
+        compactor.compact(Conversation("anthropic", seed=0).grow(30).request)
+        yield compactor
+
+
+def quiet_call(dialect: str, messages: int, objects: bool) -> tuple[float, float]:
+    """The median of `prepare` and `record` on a new round that needs no rewrite, and of `==` on a deep copy."""
+    conversation = Conversation(dialect, objects=objects).grow(messages // 2 - 20)
+    copy = deepcopy(conversation.messages)
+    ours, compared = [], []
+    with fresh(window=100_000_000, policy="late") as compactor:
+        for _ in range(41):
+            copy += deepcopy(conversation.grow().messages[-2:])
+            request = conversation.request
+            start = time.perf_counter()
+            view = compactor.prepare(request)
+            compactor.record(view, conversation.response(view.tokens))
+            middle = time.perf_counter()
+            assert conversation.messages == copy
+            ours.append(middle - start)
+            compared.append(time.perf_counter() - middle)
+    return statistics.median(ours) * 1e3, statistics.median(compared) * 1e3
+
+
+def first_sight(dialect: str, rounds: int, objects: bool) -> tuple[float, int]:
+    """A history that the process has never seen, read and folded into a 200K window."""
+    spent = []
+    for seed in 1, 2, 3:
+        request = Conversation(dialect, 4_000, objects, seed).grow(rounds).request
+        with fresh(window=200_000) as compactor:
+            start = time.perf_counter()
+            view = compactor.prepare(request)
+            spent.append(time.perf_counter() - start)
+    return min(spent) * 1e3, view.full_tokens
+
+
+def folds(policy: str, window: int, wanted: int) -> tuple[float, int]:
+    """The median call that folds, storing included, and the median size of the view before it."""
+    conversation, spent, sizes = Conversation("anthropic", 4_000), [], []
+    with fresh(window=window, policy=policy) as compactor:
+        while len(spent) < wanted:
+            request = conversation.grow().request
+            start = time.perf_counter()
+            view = compactor.prepare(request)
+            if view.events:
+                spent.append(time.perf_counter() - start)
+                sizes.append(view.events[0].tokens_before)
+    return statistics.median(spent) * 1e3, round(statistics.median(sizes))
+
+
+def import_time() -> float:
+    def python(code: str) -> float:
+        return best(lambda: subprocess.run([sys.executable, "-c", code], check=True), 9)
+
+    return python("import ebbtide") - python("pass")
+
+
+def memory() -> Iterator[tuple[int, float]]:
+    with fresh(window=200_000) as compactor:
+        for number in range(1, 10_001):
+            conversation = Conversation("anthropic", 2_000, seed=number).grow(8)
+            view = compactor.prepare(conversation.request)
+            compactor.record(view, conversation.response(view.tokens))
+            if number % 2_500 == 0:
+                compactor.flush()
+                gc.collect()
+                yield number, psutil.Process().memory_info().rss / 1e6
+
+
+def main() -> None:
+    forms = [(dialect, objects, "SDK objects" if objects else "dicts") for dialect in DIALECTS for objects in (0, 1)]
+
+    def quiet() -> Iterator[tuple[object, ...]]:
+        for dialect, objects, form in forms:
+            short, (usual, compared), long = (quiet_call(dialect, n, bool(objects)) for n in (100, 1_000, 10_000))
+            yield dialect, form, short[0], usual, long[0], compared, usual / compared
+
+    def first() -> Iterator[tuple[object, ...]]:
+        for dialect, objects, form in forms:
+            (small, _), (large, tokens) = (first_sight(dialect, n, bool(objects)) for n in (130, 1_300))
+            yield dialect, form, tokens, large, small, large / small
+
+    header = "Dialect", "Messages as", "100", "1,000", "10,000", "== at 1,000", "Ratio"
+    table("A call that needs no rewrite, by number of messages (ms)", header, quiet())
+    table("First sight of a history (ms)", ("Dialect", "Messages as", "Tokens", "Whole", "A tenth", "Ratio"), first())
+    cases = ("default", 200_000, 15), ("late", 240_000, 7)
+    table("A call that folds", ("Policy", "ms", "Tokens before"), ((case[0], *folds(*case)) for case in cases))
+    table("Import", ("ms",), [(import_time(),)])
+    table("Memory", ("Conversations", "MB resident"), memory())
+
+
+if __name__ == "__main__":
+    main()
