@@ -187,3 +187,9 @@ def test_stats_shows_a_loss_as_a_loss(ebbtide, tmp_path):
     converse(tmp_path / "cut", rounds=first)
     assert ebbtide("stats", "--store", tmp_path / "cut", "--json").json["total"]["saved_tokens"] < 0
     assert "-$0." in ebbtide("stats", "--store", tmp_path / "cut").out
+
+
+def test_a_fresh_install_has_made_no_calls(ebbtide, tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path))
+    assert ebbtide("stats", "--since", "7d", "--json").json["total"]["calls"] == 0
+    assert "no record of a model call yet" in ebbtide("context").err

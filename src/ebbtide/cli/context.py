@@ -4,8 +4,8 @@ from typing import Annotated
 import typer
 
 from ebbtide.cli.proxy_options import PolicyName, StorePlace
-from ebbtide.cli.replaying import AsJson, ModelName, Window, choose, print_json
-from ebbtide.cli.stored import Scope, existing_store
+from ebbtide.cli.replaying import AsJson, ModelName, Window, choose, journal_in, print_json
+from ebbtide.cli.stored import Scope
 from ebbtide.errors import InvalidRequestError
 from ebbtide.report import context, live, terminal
 
@@ -27,7 +27,7 @@ def command(
     elif window or policy or model:
         raise InvalidRequestError("--window, --policy and --model need a file: a live conversation has its own.")
     else:
-        with existing_store(store) as opened:
+        with journal_in(store) as opened:
             stories = live.recent(opened, scope, 1)
         if not stories:
             raise InvalidRequestError("The store has no record of a model call yet. Name a request or a log instead.")

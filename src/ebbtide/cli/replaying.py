@@ -5,7 +5,7 @@ import json
 import logging
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Annotated
@@ -15,11 +15,13 @@ import typer
 
 from ebbtide import settings
 from ebbtide.cli.proxy_options import say
+from ebbtide.cli.stored import existing_store
 from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.replay.logs import places
 from ebbtide.report import terminal
 from ebbtide.report.replayed import Choices, replay_file
 from ebbtide.report.story import Story
+from ebbtide.store.base import Store
 
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Window = Annotated[int | None, typer.Option(min=1, metavar="TOKENS", help="By default the file's or the model's.")]
@@ -31,6 +33,11 @@ def choose(policy: str | None, window: int | None, model: str | None, edit_chars
     logging.getLogger("ebbtide").setLevel(logging.ERROR)  # the report's notes say what the warnings would
     gc.set_threshold(100_000)  # a log is millions of lasting objects, and walking them again frees nothing
     return Choices(policy, window, model, edit_chars)
+
+
+def journal_in(place: str | None) -> AbstractContextManager[Store]:
+    """The usual store may not exist yet, which only means that there have been no calls."""
+    return existing_store(place) if place else closing(settings.load().open_store())
 
 
 def print_json(value: object) -> None:

@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 
 from ebbtide.cli.proxy_options import StorePlace
-from ebbtide.cli.replaying import AsJson, Batch, choose, print_json
-from ebbtide.cli.stored import Scope, existing_store
+from ebbtide.cli.replaying import AsJson, Batch, choose, journal_in, print_json
+from ebbtide.cli.stored import Scope
 from ebbtide.errors import SettingsError
 from ebbtide.report import stats, terminal
 
@@ -31,7 +31,7 @@ def command(
         stories = (story for _, some in batch.replay(choose(None, None, None)) for story in some)
         conversations = [[line for line in story.lines if line.time >= start] for story in stories]
     else:
-        with existing_store(store) as opened:
+        with journal_in(store) as opened:
             conversations = stats.journalled(opened, scope, start)
     found = stats.stats(conversations)
     if batch and len(batch.failures) == len(batch.paths):

@@ -15,7 +15,9 @@ def notes_on(lines: Sequence[Line]) -> Iterator[str]:
         )
     if over := next((n for n, line in enumerate(lines, 1) if (line.uncompacted.tokens or 0) > line.entry.window), 0):
         yield f"With no compaction, call {over:,} would not have fitted. It is billed as if the window had no end."
-    if not lines[-1].entry.way_back:
+    if (last := lines[-1].entry).window_assumed:
+        yield f"The model's window is unknown, so {last.window:,} tokens are assumed. Give the real one with --window."
+    if not last.way_back:
         yield (
             "The agent has no recall tool and no tool that reads files, so ebbtide removes only what cannot fit. "
             "With the recall tools it folds as soon as that pays."

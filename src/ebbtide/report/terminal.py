@@ -63,7 +63,7 @@ def show_file(out: Console, stories: Sequence[Story]) -> None:
     """The main conversation in full, then a line for each of the others."""
     story = stories[0]
     out.print(plain(out, story.name, "bold"), plain(out, story.about), "", sep="\n")
-    out.print(*_waterline(out, story), "", sep="\n", no_wrap=True, crop=False)
+    out.print(*_waterline(out, story), "", sep="\n")
     out.print(_bill(story.runs, out.width), "")
     error = p95(story.errors)
     accuracy = [] if error is None else [f"95% of predicted prompt sizes were within {error:.1%} of the log's."]

@@ -45,6 +45,7 @@ class Entry(Struct, frozen=True, omit_defaults=True, kw_only=True):
     went_back: bool = False
     """The call only reads what the agent fetched because it had left the view."""
     way_back: bool = True
+    window_assumed: bool = False
     shadow: bool = False
     """The whole history was sent, and `usage` is of that."""
 
@@ -103,6 +104,7 @@ def _row(view: View, usage: Usage | None, conversation: str) -> CallRow:
         events=view.events,
         went_back=bool(plan.pieces) and _went_back(ticket),
         way_back=bool(watch.basis.way),
+        window_assumed=situation.assumed,
         shadow=ticket.options.purpose == "shadow",
     )
     return CallRow(track.scope, conversation, ticket.time, msgspec.json.encode(entry))

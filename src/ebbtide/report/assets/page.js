@@ -61,7 +61,7 @@ function showHeadline() {
   const tile = (name, value, remark) => element("div", [element("dt", name), element("dd", value), element("dd", remark, { className: "quiet" })]);
   const fits = uncompacted.tokens.every((tokens, index) => tokens <= story.thresholds.window[index]);
   const rival = story.runs.find((run) => run.name === "classic");
-  const classic = rival ? `; classic saves ${saving(rival).textContent}` : "";
+  const classic = rival ? `; classic: ${saving(rival).textContent}` : "";
   put("headline", [
     tile(ours.dollars ? "Bill" : "Bill, in input tokens", money(priced(ours).total, ours), `${money(priced(uncompacted).total, ours)} with no compaction`),
     tile("Net saving", saving(ours), fits ? "after all its own costs" : `uncompacted, it would not fit${classic}`),
