@@ -213,10 +213,10 @@ async def milliseconds(contest: Contest, ready: Ready, size: int) -> float:
             history += [contest.say(f"Do task {run}.{size}.{n}.")] * (n % ROUNDS_PER_TURN == 0) + contest.round(n)
             n += 1
             if len(history) >= size - CALLS:
-                call, calls, start = ready(history), calls + 1, time.perf_counter()
+                call, calls, start = ready(history), calls + 1, time.process_time()
                 if asyncio.iscoroutine(started := call()):
                     await started
-                spent += [(time.perf_counter() - start) * 1e3] * (calls > 1)
+                spent += [(time.process_time() - start) * 1e3] * (calls > 1)
     return statistics.median(spent)
 
 

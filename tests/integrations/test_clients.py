@@ -143,9 +143,9 @@ def test_a_broken_stream_is_the_sdks_connection_error(api, events, provider, sta
 def test_events_are_passed_on_as_they_come(api, provider, start):
     """The fake stalls until the test ends, so a stream that was read to its end first would never give an event."""
     provider.faults.append(Fault(stall_after=3))
-    with connect(api, start()) as client:
-        with resource(api, client).create(**long_request(api, 1), stream=True, timeout=5) as stream:
-            assert next(stream)
+    request = {**long_request(api, 1), "stream": True, "timeout": 5}
+    with connect(api, start()) as client, resource(api, client).create(**request) as stream:
+        assert next(stream)
 
 
 def test_an_overflow_that_cannot_be_mended_is_shown_in_the_stream(provider, start):

@@ -54,6 +54,7 @@ def _as_anthropic(message: BaseMessage) -> Json:
 
 class LangChain(FrameworkLens):
     name = "langchain"
+    watched = ("content", "tool_calls")
 
     def is_system(self, message: Any) -> bool:
         return isinstance(message, SystemMessage)

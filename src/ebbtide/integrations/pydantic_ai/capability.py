@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import timedelta
 from typing import Any, Self
 
-from pydantic_ai import RunContext, Tool
+from pydantic_ai import ModelSettings, RunContext, Tool
 from pydantic_ai.capabilities import AbstractCapability, CapabilityOrdering
 from pydantic_ai.exceptions import RetryModelRequest
 from pydantic_ai.messages import ModelMessage, ModelRequest, ModelResponse
@@ -38,6 +38,8 @@ class Ebbtide(AbstractCapability[Any]):
         self._toolset = FunctionToolset(list(map(self._tool, self._attachment.specs)), id="ebbtide") if tools else None
         self._sent: tuple[Model, View] | None = None
         self._mended: tuple[Model, View] | None = None
+        self._modelled: tuple[Model, ModelSettings | None, Json, int | None] | None = None
+        """The last model and settings, with the request's fields and the window that follow from them."""
 
     def _tool(self, spec: Spec) -> Tool[Any]:
         def run(ctx: RunContext[Any], /, **arguments: Any) -> str:
@@ -62,19 +64,26 @@ class Ebbtide(AbstractCapability[Any]):
         if mended and mended[0] is request_context.model:
             view = mended[1]
         else:
-            view = await self._prepare(ctx, replace(request_context))
+            view = await self._prepare(ctx, request_context)
         self._sent = request_context.model, view
-        return replace(request_context, messages=_joined(view.request["messages"])) if view.changed else request_context
+        if view.changed:
+            request_context.messages = _joined(view.request["messages"])
+        return request_context
 
     async def _prepare(self, ctx: RunContext[Any], context: ModelRequestContext) -> View:
         async def summarize(ask: Json) -> ModelResponse:
-            response = await _summarize(context, ask)
+            response = await _summarize(model, settings, parameters, ask)
             ctx.usage.incr(response.usage)
             return response
 
+        # The framework changes the context in place, and an overflow may call for a summary after it has.
+        model, settings, parameters = context.model, context.model_settings, context.model_request_parameters
+        if not self._modelled or self._modelled[0] is not model or self._modelled[1] != settings:
+            self._modelled = model, copy(settings), _model_fields(model, settings), model.context_window
+        body = {**self._modelled[2], **_prompt_fields(parameters), "messages": _parted(context.messages)}
         options = self._attachment.options(PYDANTIC_AI, summarize, ctx)
-        options["window"] = self._attachment.window(context.model.model_name, context.model.context_window)
-        return await self.compactor.aprepare(_body(context), **options)
+        options["window"] = self._attachment.window(body["model"], self._modelled[3])
+        return await self.compactor.aprepare(body, **options)
 
     async def after_model_request(
         self, ctx: RunContext[Any], *, request_context: ModelRequestContext, response: ModelResponse
@@ -94,27 +103,26 @@ class Ebbtide(AbstractCapability[Any]):
         raise error
 
 
-def _body(context: ModelRequestContext) -> Json:
-    model, parameters = context.model, context.model_request_parameters
-    settings: Json = {**(model.settings or {}), **(context.model_settings or {})}
-    tools = (*parameters.function_tools, *parameters.output_tools)
-    body = {
-        "model": model.model_name,
+def _model_fields(model: Model, given: ModelSettings | None) -> Json:
+    settings: Json = {**(model.settings or {}), **(given or {})}
+    fields = {"model": model.model_name, "max_tokens": settings.get("max_tokens")}
+    if "claude" in model.model_name:
+        if retention := model.resolve_cache_retention(given):
+            fields["cache_control"] = {"type": "ephemeral", "ttl": "1h" if retention >= timedelta(hours=1) else "5m"}
+        manual = settings.get("thinking") and not model.profile.get("anthropic_supports_adaptive_thinking")
+        fields["thinking"] = settings.get("anthropic_thinking") or ({"type": "enabled"} if manual else None)
+    return fields
+
+
+def _prompt_fields(parameters: ModelRequestParameters) -> Json:
+    return {
         "system": [{"type": "text", "text": part.content} for part in parameters.instruction_parts or ()],
         "tools": [
             ANTHROPIC.define_tool(tool.name, tool.description or "", tool.parameters_json_schema)
-            for tool in tools
+            for tool in (*parameters.function_tools, *parameters.output_tools)
             if not tool.defer_loading or tool.name in parameters.revealed_tool_names
         ],
-        "max_tokens": settings.get("max_tokens"),
-        "messages": _parted(context.messages),
     }
-    if "claude" in model.model_name:
-        if retention := model.resolve_cache_retention(context.model_settings):
-            body["cache_control"] = {"type": "ephemeral", "ttl": "1h" if retention >= timedelta(hours=1) else "5m"}
-        manual = settings.get("thinking") and not model.profile.get("anthropic_supports_adaptive_thinking")
-        body["thinking"] = settings.get("anthropic_thinking") or ({"type": "enabled"} if manual else None)
-    return body
 
 
 def _parted(messages: list[ModelMessage]) -> list[ModelMessage]:
@@ -142,14 +150,15 @@ def _sibling(model: Model, name: str) -> Model:
     return sibling
 
 
-async def _summarize(context: ModelRequestContext, ask: Json) -> ModelResponse:
+async def _summarize(
+    model: Model, given: ModelSettings | None, own: ModelRequestParameters, ask: Json
+) -> ModelResponse:
     """The agent's model, tools and instructions, so that the cache is read; but no forced tool or output schema."""
-    model, parameters = context.model, ModelRequestParameters()
-    settings: Any = without(context.model_settings or {}, *_NOT_FOR_SUMMARIES)
+    parameters = ModelRequestParameters()
+    settings: Any = without(given or {}, *_NOT_FOR_SUMMARIES)
     if ask["model"] != model.model_name:
         model, settings = _sibling(model, ask["model"]), {}
     elif "tools" in ask:
-        own = context.model_request_parameters
         mode = own.output_mode if own.output_mode == "tool" else "text"
         parameters = replace(own, output_mode=mode, output_object=None, allow_text_output=True, native_tools=[])
     messages = model.prepare_messages(_joined(ask["messages"]), parameters)

@@ -10,7 +10,7 @@ from pydantic import TypeAdapter
 from pydantic_ai import messages as ai
 from pydantic_core import to_jsonable_python
 
-from ebbtide.core.conversation import Message, Part, call_part, text_part
+from ebbtide.core.conversation import Message, Part, call_part, result_part, text_part
 from ebbtide.core.effects import Reply
 from ebbtide.core.events import Usage
 from ebbtide.dialects import ANTHROPIC, media
@@ -64,7 +64,9 @@ def _items(part: ai.UserPromptPart) -> Sequence[Any]:
 
 def _parts(part: Any) -> Iterator[Part]:
     """One for each piece of a user's prompt but its cache points, and one for any other part."""
-    if isinstance(part, ai.UserPromptPart):
+    if type(part) is ai.ToolReturnPart and type(part.content) is str and not part.tool_kind:
+        yield result_part(part.tool_call_id, part.content, part.outcome != "success")
+    elif isinstance(part, ai.UserPromptPart):
         for block in (_block(item) for item in _items(part) if not isinstance(item, ai.CachePoint)):
             yield text_part(block["text"]) if "text" in block else media.attachment(block)
     elif isinstance(part, ai.BaseToolReturnPart):
@@ -96,6 +98,7 @@ def _marker(point: ai.CachePoint) -> Json:
 
 class PydanticAI(FrameworkLens):
     name = "pydantic_ai"
+    watched = ("parts", "content", "args")
 
     def is_system(self, message: Any) -> bool:
         return isinstance(message, ai.ModelRequest) and all(map(is_state, message.parts))
