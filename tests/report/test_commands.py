@@ -133,6 +133,7 @@ def test_compact_writes_a_smaller_valid_request_and_keeps_the_rest(ebbtide, tmp_
     provider = FakeProvider(dialect)
     assert provider.read(done.json).tokens < provider.read(request).tokens * 0.7
     assert done.json.keys() == request.keys()
+    assert ebbtide("compact", path, "--store", tmp_path / "store", "--window", 16_000).json == done.json
     assert "Go, 好." in done.out
     with Compactor(store=tmp_path / "store") as compactor:
         assert "step 0.0: line 29" in compactor.recall(done.err.split()[-1], message=2 + (dialect == "responses"))

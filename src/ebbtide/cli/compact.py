@@ -10,6 +10,7 @@ from ebbtide.cli.proxy_options import PolicyName, StorePlace, say
 from ebbtide.cli.stored import write
 from ebbtide.compactor import Compactor
 from ebbtide.replay import logs
+from ebbtide.runtime.view import View
 
 _UNSAFE = re.compile("[\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -26,7 +27,8 @@ def command(
     logging.basicConfig(format="ebbtide: %(message)s")
     given = logs.read_request(file := file.expanduser())
     with Compactor(window=window, policy=policy, store=store) as compactor, logs.naming(file):
-        act = compactor.prepare if if_due else compactor.compact
+        done = _just_folded(compactor.prepare(given.request, scope=scope, dialect=given.form, purpose="count"))
+        act = compactor.prepare if if_due or done else compactor.compact
         view = act(given.request, scope=scope, dialect=given.form)
     text = json.dumps(view.request[given.list_key] if given.list_key else view.request, ensure_ascii=False, indent=2)
     write(_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f"), text) + "\n")
@@ -34,3 +36,9 @@ def command(
         say(f"about {view.full_tokens:,} tokens became {view.tokens:,}; what left: ebbtide recall {view.handle}")
     else:
         say(f"nothing to compact{f' in about {view.tokens:,} tokens' if view.tokens else ''}")
+
+
+def _just_folded(view: View) -> bool:
+    """Whether this very request has been compacted before, in which case a second run must not fold it further."""
+    fold = view.ticket.watch.plan.fold if view.ticket else None
+    return bool(view.ticket and fold and fold.made_at == view.ticket.length and not view.events)
