@@ -11,8 +11,11 @@ from pathlib import Path
 
 import pytest
 
+from ebbtide import Compactor
 from ebbtide.cli import main
-from tests.fakes import FakeProvider, FakeServer, tool_loop
+from tests.fakes import FakeProvider, FakeServer, Fault, Host, tool_loop
+from tests.proxy.canned import Canned
+from tests.proxy.harness import Client, Served
 
 EBBTIDE = (sys.executable, "-m", "ebbtide")
 AGENT = """
@@ -44,6 +47,32 @@ def test_run_routes_to_the_clients_provider_and_tells_what_stats_tells(tmp_path)
     assert (result.returncode, result.stdout, provider.rejected) == (7, "403\n", [])
     assert re.search(rf"61 calls\. Compaction saved .* {stats['saved_tokens']:,} input tokens \(\$", result.stderr)
     assert "outgrown its window" in result.stderr
+
+
+def test_behind_a_companys_proxy_only_our_own_calls_go_through_it():
+    fetch = "import os, urllib.request as r; r.urlopen(os.environ['OPENAI_BASE_URL'] + '/models')"
+    with Canned(lambda seen: (200, {}, b"{}")) as company:
+        env = {name: value for name, value in os.environ.items() if not name.lower().endswith("_proxy")}
+        env |= {"http_proxy": company.url, "OPENAI_BASE_URL": "http://provider.invalid/v1"}
+        subprocess.run([*EBBTIDE, "run", sys.executable, "-c", fetch], env=env, check=True, capture_output=True)
+
+    assert [seen.path for seen in company.seen] == ["http://provider.invalid/v1/models"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_serve_finishes_the_calls_under_way_before_it_stops(number, tmp_path):
+    provider = FakeProvider()
+    provider.faults.append(Fault(stall_after=3))
+    with FakeServer(provider) as upstream, Served(upstream.url, tmp_path / "store", tmp_path / "log") as proxy:
+        with Client(proxy.url).streaming(Host("anthropic").say("Hello").request) as response:
+            proxy.process.send_signal(number)
+            upstream.resume.set()
+            assert b"message_stop" in response.read()
+        proxy.process.wait()
+
+    assert len(proxy.said.splitlines()) == 2
+    with Compactor(store=tmp_path / "store") as compactor:
+        assert len(compactor.store.calls(None)) == 1
 
 
 @pytest.mark.parametrize(("number", "status"), [(signal.SIGTERM, 42), (signal.SIGUSR1, 128 + signal.SIGUSR1)])

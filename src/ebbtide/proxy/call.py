@@ -26,6 +26,7 @@ from ebbtide.runtime.view import View
 log = logging.getLogger("ebbtide")
 
 WINDOW_HEADER = "x-ebbtide-window"
+_LONGEST_MODEL = 256
 
 
 @dataclass(frozen=True)
@@ -96,7 +97,7 @@ class ModelCall:
                 body,
                 scope=self._scope,
                 dialect=self._dialect,
-                window=await self._window(str(body.get("model"))),
+                window=await self._window(str(body.get("model"))[:_LONGEST_MODEL]),
                 summarizer=Summarizer(services.client, self._endpoint, self._url, self._headers).send,
                 purpose="shadow" if self._shadow else self._endpoint.purpose,
             )

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.request import getproxies_environment
 
 from ebbtide.compactor import Compactor
 from ebbtide.errors import EbbtideError, StoreError
@@ -21,6 +22,7 @@ from ebbtide.runtime.view import View
 
 OWN_SCOPE = ""
 """Whoever runs the client is one tenant, whichever keys and accounts they use."""
+_HOST = "127.0.0.1"
 _WARNINGS_KEPT = 5
 
 
@@ -63,6 +65,14 @@ def _logging_into(kept: list[str]) -> Iterator[None]:
         logging.getLogger().removeHandler(keeper)
 
 
+def _direct_to_us() -> dict[str, str]:
+    """Otherwise a client behind a company's proxy would hand it our plain HTTP calls, key and all."""
+    proxies = getproxies_environment()
+    if proxies.keys() <= {"no"} or proxies.get("no") == "*":
+        return {}
+    return dict.fromkeys(("no_proxy", "NO_PROXY"), ",".join(filter(None, (proxies.get("no"), _HOST))))
+
+
 def run(command: Sequence[str], compactor: Compactor, upstream: str | None, shadow: bool) -> Run:
     program, *arguments = command
     if not shutil.which(program):
@@ -70,7 +80,7 @@ def run(command: Sequence[str], compactor: Compactor, upstream: str | None, shad
     token, result = secrets.token_hex(16), Run()
     with (
         tempfile.TemporaryDirectory(prefix="ebbtide-") as scratch,
-        server.listen("127.0.0.1", 0) as listener,
+        server.listen(_HOST, 0) as listener,
         _logging_into(result.warnings),
     ):
         invocation = Invocation(
@@ -92,7 +102,7 @@ def run(command: Sequence[str], compactor: Compactor, upstream: str | None, shad
             launch.router, tokens={token: OWN_SCOPE}, tenant_pages=False, shadow=shadow, windows=launch.windows
         )
         with server.in_background(Proxy(config, compactor, result.note), listener):
-            result.status = child.run([program, *launch.arguments], {**os.environ, **launch.env})
+            result.status = child.run([program, *launch.arguments], {**os.environ, **_direct_to_us(), **launch.env})
     result.way_on = launch.way_on
     return result
 
