@@ -280,3 +280,35 @@ def test_openais_own_tool_runner_is_compacted(provider, start):
 def test_a_wrong_argument_is_named(attach, complaint):
     with pytest.raises(SettingsError, match=complaint):
         attach()
+
+
+CLOUDS = {
+    "bedrock": lambda **http: anthropic.AnthropicBedrock(api_key="fake", aws_region="us-east-1", **http),
+    "vertex": lambda **http: anthropic.AnthropicVertex(access_token="fake", region="global", project_id="p", **http),
+    "foundry": lambda **http: anthropic.AnthropicFoundry(api_key="fake", **http),
+    "azure": lambda **http: openai.AzureOpenAI(api_key="fake", api_version="2026-01-01", **http),
+}
+
+
+@pytest.mark.parametrize("cloud", CLOUDS)
+def test_the_clouds_clients_are_compacted(cloud, provider, start):
+    bodies, (api, module) = [], ("chat", for_openai) if cloud == "azure" else ("anthropic", for_anthropic)
+
+    def answer(request):
+        bodies.append(json.loads(request.content))
+        return httpx2.Response(200, json={})
+
+    http = httpx2.Client(transport=httpx2.MockTransport(answer))
+    bare = CLOUDS[cloud](base_url="http://127.0.0.1", http_client=http)
+    with module.with_compaction(bare, start(window=WINDOW, policy=Policy(autocompact=False))) as client:
+        resource(api, client.with_options(timeout=9)).create(**long_request(api))
+    assert "was folded" in json.dumps(bodies[-1]["messages"])
+
+
+def test_parse_on_the_anthropic_client(provider, start):
+    class Verdict(pydantic.BaseModel):
+        passes: bool
+
+    provider.agent, provider.window = replies(Reply('{"passes": true}')), WINDOW
+    with connect("anthropic", start(window=WINDOW)) as client:
+        assert client.messages.parse(**long_request("anthropic"), output_format=Verdict).parsed_output.passes

@@ -1,9 +1,10 @@
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pydantic
 import pytest
 from langchain.agents import create_agent
 from langchain.agents.structured_output import ToolStrategy
+from langchain.chat_models import init_chat_model
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
@@ -135,3 +136,27 @@ def test_a_providers_compaction_block_outlives_a_fold_without_its_calls():
 )
 def test_a_bad_summary_is_known_for_one(fields, stop):
     assert LANGCHAIN.reply(AIMessage("text", **fields)).stop == stop
+
+
+@pytest.mark.parametrize("kind", ["configurable", "bound"])
+def test_a_wrapped_model_is_known_and_can_summarise(kind, provider, start):
+    provider.window = WINDOW
+    model = init_chat_model("openai:gpt-5.6", configurable_fields=["model"] if kind == "configurable" else None)
+    model = model if kind == "configurable" else model.bind(user="u")
+    middleware = [EbbtideMiddleware(start(window=WINDOW, policy=SUMMARIES_ONLY))]
+    config = {"configurable": {"model": "gpt-5-mini"}}
+    create_agent(model, [bash], middleware=middleware).invoke({"messages": history(30)}, config)
+    assert provider.rejected == []
+    assert {e.request["model"] for e in provider.exchanges} == {"gpt-5-mini" if kind == "configurable" else "gpt-5.6"}
+    assert "Scripted summary" in provider.calls[0].prompt.text
+
+
+def test_a_providers_own_tool_is_passed_on(provider, start):
+    search = {"type": "web_search_20250305", "name": "web_search"}
+    provider.agent = lambda turn: replace(Errand(20, looks_back=False)(turn), searches=1)
+    agent = create_agent(
+        chat_model(Mode("anthropic")), [bash, search], middleware=[EbbtideMiddleware(start(window=WINDOW))]
+    )
+    provider.window = WINDOW
+    agent.invoke({"messages": [PROMPT]})
+    assert (provider.rejected, bool(provider.rewrites)) == ([], True)

@@ -73,8 +73,8 @@ def test_200_rounds_in_a_window_that_holds_a_fifth(rig, mode, provider, start):
 
 @EACH_WAY
 def test_usage_anchors_the_count_and_summaries_stay_out_of_sight(rig, mode, provider, start):
-    """Tokens are twice as many as an estimate says, so only the reported usage keeps the requests in the window."""
-    provider.agent, provider.window, provider.bytes_per_token = Errand(16, looks_back=False), 2 * SMALL, 2
+    """Tokens are far more than an estimate says, so only the reported usage keeps the requests in the window."""
+    provider.agent, provider.window, provider.bytes_per_token = Errand(13, looks_back=False), 2 * SMALL, 1.5
     policy = Policy(early=False, collapse=False, microcompact=False)
     saved, shown = rig(mode, start(window=2 * SMALL, policy=policy), None, PROMPT)
 
@@ -85,7 +85,7 @@ def test_usage_anchors_the_count_and_summaries_stay_out_of_sight(rig, mode, prov
     assert "Scripted summary" in last.prompt.text
     assert shown.endswith("Done.")
     assert "Scripted" not in shown
-    assert_whole(saved, 16)
+    assert_whole(saved, 13)
 
 
 @EACH_WAY

@@ -10,6 +10,7 @@ from agents import (
     OpenAIResponsesModel,
     RunConfig,
     Runner,
+    RunState,
     SQLiteSession,
     function_tool,
     handoff,
@@ -129,3 +130,19 @@ def test_other_errors_end_a_stream_as_they_would_have(base, provider, start):
 
     with pytest.raises(openai.PermissionDeniedError):
         finish(run())
+
+
+def test_a_run_that_waits_for_approval_resumes_from_its_saved_state(base, provider, start):
+    async def risky(context, arguments, call_id):
+        return arguments["command"] == "step 18"
+
+    provider.agent, provider.window = Errand(20, looks_back=False), WINDOW
+    agents = [builder(tools=[function_tool(bash, needs_approval=risky)]) for _ in range(2)]
+    config = with_compaction(agents[0], start(window=WINDOW), run_config=base)
+    saved = finish(Runner.run(agents[0], PROMPT, run_config=config, max_turns=99)).to_state().to_string()
+
+    config = with_compaction(agents[1], start(window=WINDOW), run_config=base)
+    state = finish(RunState.from_string(agents[1], saved))
+    state.approve(state.get_interruptions()[0])
+    assert finish(Runner.run(agents[1], state, run_config=config, max_turns=99)).final_output == "Done."
+    assert provider.rejected == []

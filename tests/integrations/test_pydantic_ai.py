@@ -5,7 +5,10 @@ import pydantic
 import pytest
 from pydantic_ai import Agent, BinaryContent, CachePoint, ImageUrl, ToolOutput, UsageLimits
 from pydantic_ai import messages as ai
+from pydantic_ai.capabilities import ModelFallback
 from pydantic_ai.exceptions import ModelHTTPError
+from pydantic_ai.models.fallback import FallbackModel
+from pydantic_ai.models.test import TestModel
 
 from ebbtide import Policy
 from ebbtide.integrations.pydantic_ai import Ebbtide
@@ -147,3 +150,26 @@ def test_a_picture_can_be_carried_across_a_fold(picture):
     (part,) = PYDANTIC_AI.read(ai.ModelRequest([ai.UserPromptPart([picture])])).parts
     _, carried = PYDANTIC_AI.read(PYDANTIC_AI.say([("Folded.", None)], [part.attached])).parts
     assert carried == part
+
+
+@pytest.mark.parametrize("how", ["model", "capability"])
+def test_a_fallback_is_sent_a_view_too(how, model, provider, start):
+    provider.window, spare = WINDOW, pydantic_model(Mode("chat"))
+    provider.faults.append(Fault(status=403, on="agent"))
+    capabilities = [Ebbtide(start(window=WINDOW)), *([ModelFallback(spare)] if how == "capability" else [])]
+    agent = Agent(FallbackModel(model, spare) if how == "model" else model, capabilities=capabilities)
+    assert agent.run_sync(message_history=history(30)).output == "Done."
+    assert (provider.rejected, [call.dialect for call in provider.calls]) == ([], ["chat"])
+
+
+def test_it_works_with_the_model_that_users_test_with(provider, start):
+    result = Agent(TestModel(), tools=[bash], capabilities=[Ebbtide(start())]).run_sync("Go.")
+    assert "nothing is amiss" in result.output
+
+
+def test_a_part_that_is_changed_in_place_is_noticed(model, provider, start):
+    agent = Agent(model, tools=[bash], capabilities=[Ebbtide(start(window=WINDOW))])
+    messages = agent.run_sync(message_history=history(30)).all_messages()
+    messages[0].parts[1].content = "Find out why the build fails. [redacted]"
+    agent.run_sync("Again.", message_history=messages)
+    assert RULE not in provider.calls[-1].prompt.text

@@ -7,6 +7,7 @@ from langchain.agents.middleware import AgentMiddleware, ModelRequest, ModelResp
 from langchain_core.runnables import Runnable, RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool
 from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.config import get_config
 from langgraph.constants import TAG_NOSTREAM
 from langgraph.runtime import get_runtime
 
@@ -51,8 +52,7 @@ class EbbtideMiddleware(AgentMiddleware[Any, Any, Any]):
             model, messages = _summary_call(request, body, ask)
             return model.invoke(messages, _UNSTREAMED)
 
-        body = self._body(request)
-        options = self._options(request, body, summarize)
+        body, options = self._read(request, summarize)
         return self.compactor.call(lambda view: handler(_showing(request, body, view)), body, **options)
 
     async def awrap_model_call(
@@ -62,18 +62,16 @@ class EbbtideMiddleware(AgentMiddleware[Any, Any, Any]):
             model, messages = _summary_call(request, body, ask)
             return await model.ainvoke(messages, _UNSTREAMED)
 
-        body = self._body(request)
-        options = self._options(request, body, summarize)
+        body, options = self._read(request, summarize)
         return await self.compactor.acall(lambda view: handler(_showing(request, body, view)), body, **options)
 
-    def _options(self, request: ModelRequest[Any], body: Json, summarize: Send) -> CallOptions:
-        options = self._attachment.options(LANGCHAIN, summarize, request.runtime)
-        profiled = field(vars(_chat_model(request)).get("profile"), "max_input_tokens")
-        options["window"] = self._attachment.window(body["model"], profiled)
-        return options
-
-    def _body(self, request: ModelRequest[Any]) -> Json:
+    def _read(self, request: ModelRequest[Any], summarize: Send) -> tuple[Json, CallOptions]:
         own = vars(_chat_model(request))
+        body, options = self._body(request, own), self._attachment.options(LANGCHAIN, summarize, request.runtime)
+        options["window"] = self._attachment.window(body["model"], field(own.get("profile"), "max_input_tokens"))
+        return body, options
+
+    def _body(self, request: ModelRequest[Any], own: Json) -> Json:
         settings = {**own, **(own.get("model_kwargs") or {}), **request.model_settings}
         return {
             "model": next((name for key in _NAMES if isinstance(name := settings.get(key), str)), ""),
@@ -103,8 +101,10 @@ class EbbtideMiddleware(AgentMiddleware[Any, Any, Any]):
 
 
 def _chat_model(request: ModelRequest[Any]) -> Any:
-    """The model itself, if `bind`, `with_retry` or `with_fallbacks` has wrapped it."""
+    """The model itself, if `bind`, `with_retry` or `with_fallbacks` has wrapped it or the run configures it."""
     model: Any = request.model
+    if "_configurable_fields" in vars(model):
+        model = model._model(get_config())
     while (inner := vars(model).get("bound") or vars(model).get("runnable")) is not None:
         model = inner
     return model
