@@ -1,6 +1,5 @@
 """The tools by which a model gets back what left its view, and says what it no longer needs."""
 
-import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping
 from copy import deepcopy
@@ -121,6 +120,8 @@ class Tools:
         return part and self._lens.answer_tool(self._lens.plain(call), self.run(part.tool, part.arguments))
 
     async def aanswer(self, call: Any) -> Any:
+        import asyncio
+
         return await asyncio.to_thread(self.answer, call)
 
     def run(self, name: str, arguments: Arguments | str | None = None) -> str:

@@ -13,14 +13,16 @@ from ebbtide.core.text import fence
 from ebbtide.core.toolbox import command_of
 
 _DEFINITION = re.compile(
-    r"[ \t]{0,4}(?:(?:export|default|pub(?:\(crate\))?|public|private|protected|static|async|abstract|final) )*"
+    r"\n(?:[ \t]{0,4}+(?=[a-z])"
+    r"(?:(?:export|default|pub(?:\(crate\))?|public|private|protected|static|async|abstract|final) )*+"
     r"(?:(def|defp|defmodule|defmacro|class|function|func|fn|interface|type|struct|enum|trait|impl|module)"
-    r" (?:\([^)]{0,60}\) )?([A-Za-z_$][\w$.?!]*)"
+    r" (?:\([^)\n]{0,60}\) )?([A-Za-z_$][\w$.?!]*)"
     r"|(?!(?:if|for|while|switch|catch|return|super|with|constructor)\b)"
-    r"([a-z]\w+)\([^()]{0,200}\)(?:: [^=;{]{1,80})? \{$)"
-    r"|(?:export )?(const|let|var) ([A-Za-z_$][\w$]*)|([A-Z][A-Z_0-9]{3,}) *[:=]"
+    r"([a-z]\w++)\([^()\n]{0,200}+\)(?:: [^=;{\n]{1,80})? \{(?=\n))"
+    r"|(?:export )?(const|let|var) ([A-Za-z_$][\w$]*)|([A-Z][A-Z_0-9]{3,}) *[:=])"
 )
-_HEADING = re.compile(r"#{1,3} .{1,60}")
+_HEADING = re.compile(r"\n(?:(#{1,3} .{1,60})(?=\n)|```.*(?:\n(?!```).*)*+\n?.*)")
+"""A heading, or a block of code to step over."""
 _PROSE = (".md", ".mdx", ".rst", ".txt")
 _LS = re.compile(r"\bls(?: -\w+)* ?([^\s|;&*]*)")
 NAME_ROUNDS = 15
@@ -57,9 +59,10 @@ def _paths(scene: Scene, files: list[tuple[float, File]], horizon: float) -> Ite
 def _listed(step: Step) -> list[str]:
     if step.listed is None:
         command = command_of(step.call.arguments)[:2_000] if step.kind == "shell" else ""
-        is_code = step.viewed and step.files and not step.files[0].path.endswith(_PROSE)
+        is_code = step.files and not (step.viewed and step.files[0].path.endswith(_PROSE))
+        is_code = is_code and (step.viewed or step.kind == "grep" or command.startswith(("grep", "rg")))
         text = "" if is_code or step.kind in ("edit", "write", "web") else sightings.output_of(step.result)
-        named = paths.nested_paths(command) + paths.nested_paths(text)
+        named = [file.path for file in step.files] + paths.nested_paths(command) + paths.nested_paths(text)
         if (listed := _LS.search(command)) or step.kind == "glob":
             inside = f"{listed[1].rstrip('/')}/" if listed and listed[1] and "." not in listed[1][-5:] else ""
             named += (inside + name for name in paths.bare_names(text))
@@ -92,17 +95,16 @@ def definitions(
 
 def _defined(file: File) -> list[tuple[int, str]]:
     if file.outline is None:
-        if file.path.endswith((".md", ".mdx")):
-            matches = ((n, _HEADING.fullmatch(line)) for n, line in enumerate(file.lines) if line and line[0] == "#")
-            file.outline = [(number, match[0]) for number, match in matches if match]
-        else:
-            matches = (
-                (n, _DEFINITION.match(line))
-                for n, line in enumerate(file.lines)
-                if (line and line[4:5] != " ") or (line and line[0] != " ")
-            )
-            named = {_label(match): number for number, match in matches if match}
-            file.outline = [(number, name) for name, number in named.items()]
+        is_markdown = file.path.endswith((".md", ".mdx"))
+        text = "\n".join(["", *[line or "" for line in file.lines], ""])
+        named, number, at = {}, -1, -1
+        for match in (_HEADING if is_markdown else _DEFINITION).finditer(text):
+            number, at = number + text.count("\n", at + 1, match.start() + 1), match.start()
+            if not is_markdown:
+                named[_label(match)] = number
+            elif match[1]:
+                named[match[1]] = number
+        file.outline = [(number, name) for name, number in named.items()]
     return file.outline
 
 

@@ -51,7 +51,7 @@ _VIEWS = [
 ]
 _CD = re.compile(r"\A(?:cd \S+ *(?:&&|;|\n) *)+")
 _GREP = re.compile(r"""(?:git )?(?:grep|rg) (?:"(?:[^"\\]|\\.)*"|'[^']*'|[^|;&\n"'])*""")
-_MATCH = re.compile(r"^([^\s:]+?\.\w{1,10})[:-](\d+[:-].*)", re.MULTILINE)
+_MATCH = re.compile(r"\n([^\s:]++(?=:\d+:)|[^\s:]+?\.\w{1,10}(?=-\d+-))[:-](.*)")
 _HEREDOC = re.compile(r"""cat *(?:> *(\S+) *<< *['"]?(\w+)['"]?|<< *['"]?(\w+)['"]? *> *([^\s>]+)) *\n""")
 _STATEMENT = re.compile(
     r"(?:^|&&|;|\|\|) *((?:git )?(?:rm|mv)|cp|sed -i|perl -p?i|git (?:checkout|restore|reset --hard|commit))\b(?=(.*))",
@@ -182,9 +182,9 @@ def _matches(output: str, searched: str | None) -> Iterator[Sighting]:
             yield Sighting("matched", searched, output)
         return
     by_path: dict[str, list[str]] = {}
-    for path, line in _MATCH.findall(output):
+    for path, line in _MATCH.findall(f"\n{output}"):
         by_path.setdefault(path, []).append(line)
-    yield from (Sighting("matched", path, "\n".join(lines)) for path, lines in by_path.items())
+    yield from (Sighting("matched", path, "\n".join(lines)) for path, lines in by_path.items() if "." in path)
 
 
 def _patch_call(arguments: Mapping[str, Any]) -> Iterator[Sighting]:

@@ -9,6 +9,8 @@ from ebbtide.core.text import fence
 
 CHUNK = 8
 """Lines are chosen in runs of this many."""
+LINE_WEIGHT = 10
+"""Of a usual line."""
 MAX_LINE_CHARS = 1_000
 FOCUSED = 3
 """How much likelier are lines that were edited or looked at closely."""
@@ -56,6 +58,8 @@ def working_set(
     in_play = [(score, file) for score, file in files if not file.deleted and (file.read or file.changed)]
     offers: list[tuple[float, File, int]] = []
     for score, file in in_play[: policy.carry_files]:
+        if len(offers) * CHUNK * LINE_WEIGHT > 3 * budget and policy.carry_files is None:
+            break
         if score * FOCUSED * _freshness(scene.age(file.touches[-1][0])) >= least:
             file = _fresh(scene, file.settle())
             offers += ((score * chance, file, at) for chance, at in _chances(scene, file) if score * chance >= least)
@@ -112,12 +116,13 @@ def _chances(scene: Scene, file: File) -> list[tuple[float, int]]:
     starts = range(0, len(file.lines), CHUNK)
     size = (1 + len(file.lines) / 100) ** -0.65
     focused = [False, *(any(file.focus[start : start + CHUNK]) for start in starts), False]
+    freshness = {seen: size * _freshness(scene.age(seen)) for seen in set(file.seen)}
     chances = []
     for n, start in enumerate(starts):
         if (seen := max(file.seen[start : start + CHUNK])) or file.complete:
             # Imports change with most other edits.
             place = FOCUSED if focused[n + 1] else 1.7 if focused[n] or focused[n + 2] or n == 0 else 1
-            chances.append((size * place * _freshness(scene.age(seen)), start))
+            chances.append((place * freshness[seen], start))
     for position, (index, _) in enumerate(file.loose, -len(file.loose)):
         if not scene.visible(index):
             chances.append((size * FOCUSED * _freshness(scene.age(index)), position))

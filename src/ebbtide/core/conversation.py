@@ -104,12 +104,11 @@ class Envelope(Struct, frozen=True, kw_only=True):
 class History:
     """An append-only list of messages, with its hash chain, its rounds and its call-result pairs."""
 
-    __slots__ = ("_made", "_open", "calls", "keys", "lasting", "marked", "media_bytes", "messages", "rounds", "sums")
-
     def __init__(self, scope: str) -> None:
         self.messages: list[Message] = []
         self.keys = [identity.root(scope)]
         """keys[n] identifies the first n messages."""
+        self.weights: list[float] = []
         self.sums = [0.0]
         """sums[n] is the weight of the first n messages."""
         self.rounds: list[int] = []
@@ -118,6 +117,8 @@ class History:
         """For each result, the index of the message that called, and the call."""
         self.lasting: list[int] = []
         self.marked: dict[int, tuple[Any, ...]] = {}
+        self.thoughts: list[Address] = []
+        self.media: list[Address] = []
         self.media_bytes = 0
         self._made: dict[str, tuple[int, Part]] = {}
         """The latest call with each id. One that runs in the background gets several results."""
@@ -136,8 +137,12 @@ class History:
             self._open.clear()
         for position, part in enumerate(message.parts):
             weight += part.weight
-            self.media_bytes += part.media_bytes
-            if part.kind == "call":
+            if part.media:
+                self.media.append((index, position))
+                self.media_bytes += part.media_bytes
+            if part.kind == "thinking":
+                self.thoughts.append((index, position))
+            elif part.kind == "call":
                 self._made[part.id] = index, part
                 if part.fixed:
                     self._open.add(part.id)
@@ -152,6 +157,7 @@ class History:
             self.marked[index] = message.markers
         self.messages.append(message)
         self.keys.append(identity.link(self.keys[-1], digest))
+        self.weights.append(weight)
         self.sums.append(self.sums[-1] + weight)
         if self.sums[-1] > MAX_HISTORY_TOKENS:
             raise too_many(self.sums[-1], f"tokens up to message {index}", MAX_HISTORY_TOKENS)

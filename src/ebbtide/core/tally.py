@@ -1,7 +1,11 @@
 """The weight of the view that a plan makes of a history, kept up as the history grows."""
 
+from bisect import bisect_left
+from collections import defaultdict
+from itertools import accumulate
+
 from ebbtide.core import notices
-from ebbtide.core.conversation import RESULT_FRAME, History, Message, Part
+from ebbtide.core.conversation import RESULT_FRAME, Address, History, Part
 from ebbtide.core.estimate import weigh
 from ebbtide.core.plan import Plan
 
@@ -35,45 +39,48 @@ class Tally:
         self.sums = [self.preface + lasting_weight(history, 0, self.cut)]
         """sums[n - cut] is the weight of the view of the first n messages."""
         self.media = self.media_bytes = 0
-        edits = {(edit.index, edit.position): edit for edit in plan.edits}
+        weights = history.weights[self.cut : plan.length]
         hidden: set[int] = set()
-        notes: dict[int, float] = {}
+        notes: defaultdict[int, float] = defaultdict(float)
         for gap in plan.gaps:
             if gap.start >= self.cut:
                 hidden.update(range(gap.start, gap.end))
-                weight = weigh(notices.gap_text(plan, gap)) + lasting_weight(history, gap.start, gap.end)
-                notes[gap.start] = notes.get(gap.start, 0) + weight
-        for index in range(self.cut, plan.length):
-            message, weight = history.messages[index], notes.pop(index, 0)
-            if index not in hidden:
-                thinks = not plan.drops_thinking(index)
-                for position, part in enumerate(message.parts):
-                    if edit := edits.get((index, position)):
-                        weight += weigh(notices.edit_text(plan, edit)) + RESULT_FRAME
-                    elif thinks or part.kind != "thinking":
-                        weight += part.weight
-                        self.media += part.media
-                        self.media_bytes += part.media_bytes
-            self._add(message, weight)
-        self.sums[-1] += sum(notes.values())
+                weights[gap.start - self.cut : gap.end - self.cut] = [0.0] * (gap.end - gap.start)
+                notes[gap.start] += weigh(notices.gap_text(plan, gap)) + lasting_weight(history, gap.start, gap.end)
+        edits = {(edit.index, edit.position): edit for edit in plan.edits}
+        for (index, position), edit in edits.items():
+            if index >= self.cut and index not in hidden:
+                part = history.messages[index].parts[position]
+                weights[index - self.cut] += weigh(notices.edit_text(plan, edit)) + RESULT_FRAME - part.weight
+        for start, end in plan.unthought:
+            for index, position in _between(history.thoughts, max(start, self.cut), min(end, plan.length)):
+                if index not in hidden:
+                    weights[index - self.cut] -= history.messages[index].parts[position].weight
+        for index, weight in notes.items():
+            if index < plan.length:
+                weights[index - self.cut] += weight
+        shown = _between(history.media, self.cut, plan.length)
+        self._add(history, weights, [at for at in shown if at not in edits and at[0] not in hidden])
+        self.sums[-1] += notes[plan.length]
         self.advance(history)
 
     def advance(self, history: History) -> None:
-        for message in history.messages[self.cut + len(self.sums) - 1 :]:
-            weight = 0.0
-            for part in message.parts:
-                weight += part.weight
-                if part.media:
-                    self.media += part.media
-                    self.media_bytes += part.media_bytes
-            self._add(message, weight)
+        start = self.cut + len(self.sums) - 1
+        self._add(history, history.weights[start:], history.media and _between(history.media, start, len(history)))
 
-    def _add(self, message: Message, weight: float) -> None:
-        if message.lasting == "checkpoint":  # a provider ignores all that precedes its own
-            self._checkpoint = self.cut + len(self.sums) - 1
-            self.sums.append(weight)
-        else:
-            self.sums.append(self.sums[-1] + weight)
+    def _add(self, history: History, weights: list[float], media: list[Address]) -> None:
+        sums = self.sums
+        start = self.cut + len(sums) - 1
+        sums[-1:] = accumulate(weights, initial=sums[-1])
+        for index in history.lasting[bisect_left(history.lasting, start) :] if history.lasting else ():
+            # A provider ignores all that precedes its own checkpoint.
+            if index < start + len(weights) and history.messages[index].lasting == "checkpoint":
+                self._checkpoint = index
+                sums[index - self.cut + 1 :] = accumulate(weights[index - start :])
+        for index, position in media:
+            part = history.messages[index].parts[position]
+            self.media += part.media
+            self.media_bytes += part.media_bytes
 
     @property
     def weight(self) -> float:
@@ -82,6 +89,10 @@ class Tally:
     def since(self, index: int) -> float:
         """The weight in view of the messages from `index` on."""
         return self.sums[-1] - (0 if index <= self._checkpoint else self.sums[max(0, index - self.cut)])
+
+
+def _between(addresses: list[Address], start: int, end: int) -> list[Address]:
+    return addresses[bisect_left(addresses, (start, 0)) : bisect_left(addresses, (end, 0))]
 
 
 def lasting_weight(history: History, start: int, end: int) -> float:
