@@ -31,6 +31,8 @@ class Dialect(ABC):
     """The request's field that holds the messages."""
     envelope_keys: ClassVar[tuple[str, ...]]
     """The fields that `envelope` reads."""
+    watched: ClassVar[tuple[str, ...]] = ()
+    """For messages that are objects: the only attributes in which a change in place matters. None named means all."""
     routing_keys: ClassVar[tuple[str, ...]] = ("model",)
     """The fields that a request without the conversation still needs."""
 

@@ -2,7 +2,7 @@
 
 from copy import deepcopy
 from itertools import compress, count
-from operator import ne
+from operator import getitem, ne
 from typing import Any
 
 from msgspec import Raw
@@ -17,16 +17,19 @@ RECENT = 8
 class Snapshot:
     """Strings are shared, and containers copied.
 
-    An object is kept by identity, since its own `==` is slow Python, and its attribute dict is watched beside a copy.
+    An object is kept by identity, since its own `==` is slow Python, and its attributes are watched beside a copy:
+    those named in `watched`, or else all of them.
     """
 
-    __slots__ = ("_copies", "_live", "_owners", "_recent", "_settled", "plain")
+    __slots__ = ("_copies", "_holders", "_keys", "_owners", "_recent", "_settled", "_watched", "plain")
 
-    def __init__(self) -> None:
+    def __init__(self, watched: tuple[str, ...] = ()) -> None:
+        self._watched = watched
         self._settled: list[Any] = []
         self._recent: list[Any] = []
-        self._live: list[dict[str, Any]] = []
-        self._copies: list[dict[str, Any]] = []
+        self._holders: list[Any] = []
+        self._keys: list[Any] = []
+        self._copies: list[Any] = []
         self._owners: list[int] = []
         self.plain = True
         """Whether the value copied last was plain JSON."""
@@ -46,9 +49,18 @@ class Snapshot:
         changed = [] if same else list(compress(count(), map(ne, values, settled)))
         if newest != recent:
             changed += compress(count(start), map(ne, newest, recent))
-        if self._live != self._copies:
-            return sorted({*changed, *compress(self._owners, map(ne, self._live, self._copies))})
+        if self._copies and (live := list(map(getitem, self._holders, self._keys))) != self._copies:
+            return sorted({*changed, *compress(self._owners, map(ne, live, self._copies))})
+        if self._watched and settled and not changed and values[start - 1] is not settled[-1]:
+            self._adopt(values[:end])
         return changed
+
+    def _adopt(self, values: list[Any]) -> None:
+        """Follow equal objects, as loaded from a checkpoint, so that later calls compare by identity again."""
+        for column in self._settled, self._recent, self._holders, self._keys, self._copies, self._owners:
+            column.clear()
+        for value in values:
+            self.append(value)
 
     def append(self, value: Any) -> Any:
         recent = self._recent
@@ -61,8 +73,8 @@ class Snapshot:
     def replace(self, index: int, value: Any) -> None:
         if index in self._owners:
             others = [owner != index for owner in self._owners]
-            self._live, self._copies = list(compress(self._live, others)), list(compress(self._copies, others))
-            self._owners = list(compress(self._owners, others))
+            for column in self._holders, self._keys, self._copies, self._owners:
+                column[:] = compress(column, others)
         start = len(self._settled)
         if index < start:
             self._settled[index] = self._copy(value, index, 0)
@@ -94,10 +106,12 @@ class Snapshot:
             items = self._copy(list(value), owner, depth)
             return tuple(items) if isinstance(value, tuple) else items
         if hasattr(value, "__dict__") and (hasattr(kind, "model_fields") or hasattr(kind, "__dataclass_fields__")):
-            for attributes in value.__dict__, getattr(value, "__pydantic_extra__", None):
-                if attributes:
-                    copy = self._copy(attributes, owner, depth + 1)
-                    self._live.append(attributes)
+            holder = value.__dict__ if self._watched else {0: value.__dict__, 1: getattr(value, "__pydantic_extra__", 0)}
+            for key in self._watched or [key for key in holder if holder[key]]:
+                if key in holder:
+                    copy = self._copy(holder[key], owner, depth + 1)
+                    self._holders.append(holder)
+                    self._keys.append(key)
                     self._copies.append(copy)
                     self._owners.append(owner)
             return value

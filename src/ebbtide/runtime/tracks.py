@@ -44,7 +44,7 @@ class Running(Struct, frozen=True, gc=False):
 class Track:
     def __init__(self, scope: str, dialect: Dialect) -> None:
         self.scope, self.dialect = scope, dialect
-        self.history, self.snapshot, self.tip = History(scope), Snapshot(), b""
+        self.history, self.snapshot, self.tip = History(scope), Snapshot(dialect.watched), b""
         self.size = 0.0
         self.plan = self.filed = NO_PLAN
         """The plan in force, and the last one that is known to be in the store."""
