@@ -16,7 +16,9 @@ def stable(player):
     for before, now in pairwise(player.moments):
         earlier, prompt = before.exchange.prompt, now.exchange.prompt
         assert prompt.extends(earlier) or now.events or now.amended, "the prefix changed, and no event says why"
-        if player.dialect == "anthropic":
+        if now.amended and "betas" in now.request:  # after an undo, the server no longer has cause to drop it
+            gone.clear()
+        elif player.dialect == "anthropic":
             thoughts = {piece.key for piece in prompt.pieces if piece.kind == "thinking"}
             assert not thoughts & gone, "thinking came back"
             gone |= {piece.key for piece in earlier.pieces if piece.kind == "thinking"} - thoughts

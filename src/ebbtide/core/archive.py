@@ -34,6 +34,11 @@ def entries(
             yield f"=== #{address[0]} {title(history, address, part)} ===\n{show(address, part)}\n"
 
 
+def has_header(text: str) -> bool:
+    """Whether some line of this text would pass for the start of a message."""
+    return "=== #" in text and _HEADER.search(text) is not None
+
+
 def message_lines(span: str, number: int) -> tuple[int, int] | None:
     """The first and last line of one message in a stored span."""
     start = None

@@ -34,7 +34,9 @@ class Draft:
         self._edits = {(edit.index, edit.position): edit for edit in plan.edits}
         self._staged: list[Edit] = []
         self.opening_weight = Tally(history, plan).weight
-        weight = situation.envelope.weight + self.opening_weight
+        # What counts is the density of a view that fits, and not of an oversized input that is about to go.
+        fitting = meter.weight + max(0.0, situation.model.window * 0.7 - meter.tokens) / meter.ratio
+        weight = min(situation.envelope.weight + self.opening_weight, fitting)
         self.plan = structs.replace(
             plan,
             handle=handle,
@@ -153,13 +155,15 @@ class Draft:
 
         def show(address: Address, part: Part) -> str:
             if source is self.history and (edit := self._edits.get(address)):
-                whole = f"{part.text}\n" if part.text == edit.before else ""
+                whole = f"{part.text}\n" if part.text == edit.before and not archive.has_header(part.text) else ""
                 return f"{whole}(kept apart: {self._places(edit.refs)})"
-            text = archive.body(part)
-            if len(text) > REPEAT_CHARS and (earlier := first.setdefault(text, address[0])) != address[0]:
+            index, text = address[0], archive.body(part)
+            if archive.has_header(text):
+                ref = self.keep(text, "other", f"#{index} {archive.title(source, address, part)}", index, index + 1)
+                text = f"(kept apart: {self._places((ref,))})"
+            elif len(text) > REPEAT_CHARS and (earlier := first.setdefault(text, index)) != index:
                 text = f"(the same as in #{earlier} above)"
             if part.attached is not None:
-                index = address[0]
                 ref = self.keep(as_text(part.attached), "other", f"#{index} attachment, as JSON", index, index + 1)
                 text += f"\n(attachment kept apart: {self._places((ref,))})"
             return text

@@ -27,6 +27,7 @@ REASONS: dict[Trigger, str] = {
     "idle": "the conversation was idle, so the cache is cold",
     "cold": "the cache is cold, so a rewrite is free",
     "cost": "carrying the old messages has come to cost more than a rewrite",
+    "tight": "the view still did not fit",
     "thinking": "the open turn's thinking cannot be kept",
 }
 GOAL = 0.7
@@ -75,6 +76,8 @@ def climb(draft: Draft, call: Call) -> Climb:
     reread.restore(draft)
     if _opens_without_thinking(draft):
         yield from _rewrite(draft, call, "thinking")
+    if _could_still_shrink(draft):
+        yield from _rewrite(draft, call, "tight")
     _check_fit(draft)
 
 
@@ -107,14 +110,14 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     policy, budgets, reason = draft.policy, draft.budgets, REASONS[trigger]
     folders: dict[Level, bool] = {"collapse": policy.collapse, "autocompact": policy.autocompact, "snip": policy.snip}
     goal = budgets.room * GOAL
-    if trigger == "overflow":
+    if trigger in ("overflow", "tight"):
         goal = min(goal, draft.tally.weight * 0.6)
     elif trigger in ("cost", "cold"):
         goal = min(goal, draft.tally.weight / (1 + (LEAST_GAIN if trigger == "cost" else LEAST_COLD_GAIN)))
     lossless = bool(draft.plan.basis.way)
 
     newest = _shorten_newest(
-        draft, min(budgets.room * NEWEST, goal) if trigger == "overflow" else budgets.room * NEWEST
+        draft, min(budgets.room * NEWEST, goal) if trigger in ("overflow", "tight") else budgets.room * NEWEST
     )
     if trigger == "limit" and draft.events and draft.tally.weight <= goal:
         return
@@ -244,7 +247,7 @@ def _may_ask(draft: Draft, call: Call) -> bool:
 
 def _summary_is_due(draft: Draft, call: Call, trigger: Trigger) -> bool:
     policy, fold = draft.policy, draft.plan.fold
-    if not policy.autocompact or trigger in ("overflow", "orphan", "thinking"):
+    if not policy.autocompact or trigger in ("overflow", "tight", "orphan", "thinking"):
         return False
     if trigger == "manual":
         return call.can_summarise
@@ -279,6 +282,14 @@ def _thinking_is_due(draft: Draft) -> bool:
 def _opens_without_thinking(draft: Draft) -> bool:
     reply = draft.history.unsent() - 1
     return reply >= draft.plan.cut and draft.plan.drops_thinking(reply) and _thinking_is_due(draft)
+
+
+def _could_still_shrink(draft: Draft) -> bool:
+    """A rewrite aims by estimates, and may miss."""
+    if draft.tokens <= draft.budgets.ceiling:
+        return False
+    fixed = draft.situation.envelope.weight + lasting_weight(draft.history, 0, len(draft.history))
+    return draft.meter.expect(fixed) < draft.budgets.limit
 
 
 def _check_fit(draft: Draft) -> None:

@@ -11,7 +11,7 @@ from ebbtide.core.tally import Tally
 from ebbtide.core.toolbox import names_folder
 from ebbtide.levels.reread import is_stub
 
-Trigger = Literal["manual", "asked", "overflow", "size", "limit", "orphan", "idle", "cold", "cost", "thinking"]
+Trigger = Literal["manual", "asked", "overflow", "size", "limit", "orphan", "idle", "cold", "cost", "thinking", "tight"]
 
 LEAST_GAIN = 0.35
 """A warm rewrite must free this share of what it keeps, so that rewrites stay rare at any price."""
