@@ -8,7 +8,7 @@ from ebbtide import dialects
 from ebbtide.core.effects import Failure, Overflow, Reply, Summarise
 from ebbtide.core.events import Usage
 from ebbtide.dialects.failures import error_in, refusal
-from ebbtide.errors import EbbtideError
+from ebbtide.errors import EbbtideError, SettingsError
 from ebbtide.runtime import render
 from ebbtide.runtime.drivers import Invoke, Steps
 from ebbtide.runtime.tracks import Track
@@ -56,6 +56,8 @@ class Asker:
     def _read(self, outcome: Any) -> Reply | Failure:
         if isinstance(outcome, TimeoutError):
             return Failure("the deadline passed")
+        if isinstance(outcome, SettingsError):
+            return Failure(str(outcome))
         if error_in(outcome):
             found = refusal(outcome)
             # An error's text may quote the conversation, and events are logged.

@@ -58,6 +58,8 @@ class Decider:
         self, track: Track, request: Mapping[str, Any], options: Options, demand: Demand, idle: float
     ) -> Steps[tuple[Watch, tuple[Event, ...], tuple[Usage, ...]]]:
         """Run the ladder and file its plan; if the store fails, run it again for a view that promises no recall."""
+        if track.generation is not None:  # a lost index leaves the generation as it was
+            filing.refresh(self.store, track, track.generation, self._warn)
         history, key = track.history, track.history.keys[-1]
         send = None if options.purpose in ("count", "shadow") else options.summarizer
         asker = Asker(track, request, send) if send else None

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from msgspec import Struct
 
+from ebbtide.errors import SettingsError
 from ebbtide.runtime.view import Send
 
 T = TypeVar("T")
@@ -76,7 +77,7 @@ def _within_deadline(effect: Invoke) -> Any:
     worker.join(effect.seconds)
     if answers and inspect.iscoroutine(answers[0]):
         answers[0].close()
-        return TypeError("an async summariser needs acall, aprepare or acompact")
+        return SettingsError("an async summariser needs acall, aprepare or acompact")
     return answers[0] if answers else TimeoutError("the deadline passed")
 
 

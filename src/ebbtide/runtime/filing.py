@@ -9,6 +9,7 @@ from msgspec import structs
 from ebbtide.core import notices
 from ebbtide.core.plan import Plan
 from ebbtide.errors import StoreError
+from ebbtide.levels import pins
 from ebbtide.runtime.tracks import NO_PLAN, Running, Track
 from ebbtide.store.base import PlanRow, Store
 
@@ -34,7 +35,7 @@ def refresh(store: Store, track: Track, generation: object | None, warn: Callabl
             track.filed = plan = decode(row) if row else NO_PLAN
             if lost:
                 track.unsaved = {}
-                track.use(structs.replace(plan, unsettled=True, pins=track.plan.pins))
+                track.use(structs.replace(pins.inherited(plan, track.plan), unsettled=True))
             elif track.stored or (plan.length, plan.revision) >= (track.plan.length, track.plan.revision):
                 track.unsaved, track.stored = {}, True
                 track.use(plan)

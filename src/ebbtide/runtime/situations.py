@@ -9,6 +9,7 @@ from msgspec import structs
 from ebbtide.core.meter import Meter
 from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
+from ebbtide.core.text import encodable
 from ebbtide.core.toolbox import Toolbox
 from ebbtide.dialects.plain import plain
 from ebbtide.errors import EbbtideError, InvalidRequestError
@@ -28,6 +29,8 @@ class Situations:
         self._limits: dict[tuple[str, str], tuple[int, bool]] = {}
         """What errors have taught of each scope's models: the window, and whether output counts against it."""
         self._meters: dict[tuple[str, str], Meter] = {}
+        self._doubted: dict[tuple[str, str], tuple[int, int]] = {}
+        """For each scope's conversations, the last usage that was far too low, and what was expected."""
         self._said: set[str] = set()
 
     def warn(self, message: str) -> None:
@@ -53,7 +56,7 @@ class Situations:
             raise InvalidRequestError(
                 f"the model, system prompt or tools are not in the {dialect.name} format: {error}"
             ) from None
-        name, marker = envelope.model, marker or envelope.marker
+        name, marker = encodable(envelope.model), marker or envelope.marker
         policy = self._policy(name)
         seconds = dialect.cache_seconds(marker) or envelope.cache_seconds
         model = catalogue.lookup(name, seconds, bool(marker) or not envelope.needs_markers)
@@ -66,7 +69,7 @@ class Situations:
         size = min(filter(None, (known, learned)), default=policy.assumed_window)
         track.situation = Situation(
             policy=policy,
-            envelope=structs.replace(envelope, max_media=dialect.max_media(model.window or size)),
+            envelope=structs.replace(envelope, model=name, max_media=dialect.max_media(model.window or size)),
             toolbox=Toolbox(envelope, policy.tools),
             model=structs.replace(model, window=size, counts_output=model.counts_output or counts_output),
             folder=self._folder,
@@ -88,10 +91,13 @@ class Situations:
         return self._meters.get((scope, model)) or catalogue.meter(model)
 
     def truncated(self, track: Track, reported: int, expected: int) -> None:
-        """Usage was far too low. A server of unknown window that stops just under a power of two has shown it."""
-        name, window = track.situation.envelope.model, 1 << reported.bit_length()
-        window = reported if reported * 2 == window else window
-        if track.situation.assumed and window >= 4_096 and reported > window * 0.9:
+        """Usage was far too low. If it stays just under a power of two as the prompt grows, that is the window."""
+        name, window = track.situation.envelope.model, 1 << (reported - 1).bit_length()
+        key = track.scope, track.running.conversation if track.running else ""
+        reported_before, expected_before = self._doubted.get(key, (0, expected))
+        _remember(self._doubted, key, (reported, expected))
+        stalled = expected > expected_before and reported - reported_before < 0.1 * (expected - expected_before)
+        if track.situation.assumed and stalled and window >= 4_096 and reported > window * 0.9:
             _remember(self._limits, (track.scope, name), (window, False))
             track.context = None
         if expected > 1_000:
