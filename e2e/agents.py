@@ -70,11 +70,13 @@ class Pi(Agent):
 class Codex(Agent):
     window = 32_000
     model = "m"
+    provider = "local"
 
     def configure(self, sandbox, url):
         settings = f"""
             model = "{self.model}"
-            model_provider = "local"
+            model_provider = "{self.provider}"
+            openai_base_url = "{url}/v1"
             model_context_window = {self.window}
             tool_output_token_limit = 12000
             sandbox_mode = "workspace-write"
@@ -115,9 +117,14 @@ class Codex(Agent):
 
 
 class CodexInCodeMode(Codex):
-    """The newer models get one freeform tool, whose scripts call the others."""
+    """As it comes: it tries a WebSocket first, and gives the model one freeform tool whose scripts call the others."""
 
     model = "gpt-6-sol"
+    provider = "openai"
+
+    def configure(self, sandbox, url):
+        super().configure(sandbox, url)
+        sandbox.configure(".codex/auth.json", {"OPENAI_API_KEY": "dummy"})
 
     def shell(self, command):
         return Call("exec", f"text((await tools.exec_command({json.dumps(super().shell(command).arguments)})).output)")

@@ -15,7 +15,7 @@ from ebbtide import Compactor
 from ebbtide.cli import main
 from tests.fakes import FakeProvider, FakeServer, Fault, Host, tool_loop
 from tests.proxy.canned import Canned
-from tests.proxy.harness import Client, Served
+from tests.proxy.harness import Client, Served, until
 
 EBBTIDE = (sys.executable, "-m", "ebbtide")
 AGENT = """
@@ -29,8 +29,9 @@ print(Client(client.url.rpartition("/")[0]).get("/ebbtide/").status)
 sys.exit(7)
 """
 WAITER = """
-import signal, sys, time
-signal.signal(signal.SIGTERM, lambda *_: sys.exit(42))
+import os, signal, time
+for number in signal.SIGTERM, signal.SIGINT:
+    signal.signal(number, lambda *_: os._exit(42))
 print("ready", flush=True)
 time.sleep(60)
 """
@@ -82,6 +83,14 @@ def test_run_passes_on_signals_and_the_exit_status(number, status):
         assert run.stdout.readline() == "ready\n"
         run.send_signal(number)
         assert (run.wait(), run.stderr.read()) == (status, "ebbtide: no model call was answered through the proxy.\n")
+
+
+def test_a_ctrl_c_too_many_costs_neither_the_status_nor_the_last_words():
+    command = [*EBBTIDE, "run", sys.executable, "-c", WAITER]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, start_new_session=True) as run:
+        run.stdout.readline()
+        assert until(lambda: run.send_signal(signal.SIGINT) or run.poll()) == 42
+        assert b"no model call" in run.stderr.read()
 
 
 @pytest.mark.parametrize(

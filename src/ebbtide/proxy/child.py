@@ -32,8 +32,9 @@ def run(command: Sequence[str], env: Mapping[str, str]) -> int:
             child.send_signal(number)
         status = child.wait()
     finally:
+        # People press Ctrl-C once more than it takes, and that must not cost them our last words.
         for number, handler in before.items():
-            signal.signal(number, handler)
+            signal.signal(number, signal.SIG_IGN if signal.Signals(number).name in _FROM_THE_KEYBOARD else handler)
     return status if status >= 0 else 128 - status
 
 
