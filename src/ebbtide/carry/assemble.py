@@ -12,8 +12,8 @@ from ebbtide.core.text import encodable
 
 TRAIL, TREE, DEFINITIONS, REPORTS = 0.09, 0.15, 0.1, 0.08
 """The most that each takes of the budget. The working set may have the rest."""
-BINDING, BINDING_WITHOUT_FILES = 0.3, 0.8
-"""The same for steps with side effects."""
+BINDING = 0.3
+"""The same for steps with side effects. Where no files are in play, they come before all else."""
 
 
 def records(scene: Scene, earlier: Fold | None, budgets: Budgets, allowance: float) -> tuple[Block, ...]:
@@ -48,7 +48,9 @@ def current(scene: Scene, stable: str, budgets: Budgets, allowance: float) -> tu
         return text
 
     steps = spend(
-        trail(scene, budget * TRAIL, budget * (BINDING if files else BINDING_WITHOUT_FILES)) if "trail" in parts else ""
+        trail(scene, budget * TRAIL, budget * BINDING if files else allowance - weigh(status))
+        if "trail" in parts
+        else ""
     )
     tree = spend(
         outline.file_tree(scene, files, min(left, max(budget * TREE, 400)), budgets.least) if "outline" in parts else ""

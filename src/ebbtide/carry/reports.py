@@ -1,7 +1,10 @@
 """Results that cannot be had again by reading a file: sub-agents' reports, and records from other systems."""
 
 import re
+from itertools import islice
+from math import sqrt
 
+from ebbtide.carry.ledger import Step
 from ebbtide.carry.scene import Scene
 from ebbtide.carry.sightings import without_cd
 from ebbtide.core.conversation import as_text
@@ -12,6 +15,7 @@ from ebbtide.core.toolbox import command_of
 _QUOTED_WORD = re.compile(r'"([\w.@/+-]+)"')
 _SHOWS_RECORD = re.compile(r"(?!git )[\w-]+ (?:\w+ )?(?:show|view|describe) ")
 """A ticket, a pull request or a resource, through its command line."""
+MAX_STEPS = 300
 SHORT_CHARS = 120
 """The trail holds results up to this length whole."""
 
@@ -22,21 +26,36 @@ def flat(text: str) -> str:
 
 
 def reports(scene: Scene, budget: float, horizon: float) -> str:
-    """The newest first into the budget, one for each distinct call. Older ones than `horizon` rounds are left."""
-    blocks: list[str] = []
-    calls: set[str] = set()
-    for step in reversed(scene.ledger.steps):
-        if budget < 60 or scene.age(step.index) > horizon:
+    """The latest result of each distinct call, the new and the short first. Those older than `horizon` rounds go."""
+    latest: dict[str, Step] = {}
+    for step in islice(reversed(scene.ledger.steps), MAX_STEPS):
+        if scene.age(step.index) > horizon:
             break
-        command = without_cd(command_of(step.call.arguments)[:500]) if step.kind == "shell" else ""
-        is_record = step.kind in ("agent", "other", "memory") or _SHOWS_RECORD.match(command)
-        if not is_record or scene.visible(step.result_at[0]):
-            continue
-        text, arguments = step.result.text, as_text(step.call.arguments)
-        call = f"$ {one_line(command, 120)}" if command else f"{step.call.tool}({one_line(flat(arguments), 120)})"
-        if len(text) <= SHORT_CHARS or call in calls or as_text(text[:200])[:150] in arguments:
-            continue
-        calls.add(call)
-        blocks.append(f"#{step.index} {call}:\n{shorten(flat(text[:60_000]), max(min(budget, 400), budget / 2))}")
-        budget -= weigh(blocks[-1])
-    return fence("results", "\n".join(reversed(blocks))) if blocks else ""
+        if len(step.result.text) > SHORT_CHARS and not scene.visible(step.result_at[0]) and (call := _record_of(step)):
+            latest.setdefault(call, step)
+    blocks: list[tuple[int, str]] = []
+    for call, step in sorted(latest.items(), key=lambda item: _dearness(scene, item[1])):
+        if budget < 60:
+            break
+        text = shorten(flat(step.result.text[:60_000]), max(min(budget - 30, 400), budget / 2))
+        blocks.append((step.index, f"#{step.index} {call}:\n{text}"))
+        budget -= weigh(blocks[-1][1])
+    return fence("results", "\n".join(block for _, block in sorted(blocks))) if blocks else ""
+
+
+def _record_of(step: Step) -> str:
+    """The call, if its result is a record and no mere echo of its arguments."""
+    if step.kind == "shell":
+        command = without_cd(command_of(step.call.arguments)[:500])
+        return f"$ {one_line(command, 120)}" if _SHOWS_RECORD.match(command) else ""
+    if step.kind not in ("agent", "other", "memory"):
+        return ""
+    arguments = as_text(step.call.arguments)
+    return "" if step.result.text[:150] in arguments else f"{step.call.tool}({one_line(flat(arguments), 120)})"
+
+
+def _dearness(scene: Scene, step: Step) -> float:
+    """A record that the user's own words led to, such as their account, is wanted all through a conversation."""
+    said = " ".join(speech.text[:500] for speech in scene.ledger.heard["human"][-20:])
+    named = any(isinstance(value, str) and len(value) > 5 and value in said for value in step.call.arguments.values())
+    return ((0 if named else scene.age(step.index)) + 5) * sqrt(step.result.weight)

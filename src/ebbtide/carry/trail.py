@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from ebbtide.carry import sightings
 from ebbtide.carry.ledger import Speech, Step
@@ -16,6 +17,8 @@ from ebbtide.core.toolbox import PATH, argument, command_of
 _FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@-]+/){2,}([\w.@-]+/[\w.@-]+)")
 _ERROR = re.compile(r"error|fail|exception|fatal|denied|not found", re.IGNORECASE)
 _PROGRAM = re.compile(r"(?:^|(?<=&& )|(?<=; ))[a-z][\w.-]* [a-z][a-z-]*\b(?![./])|--[a-z][a-z-]+")
+_FIGURE = re.compile(r"\b(?=[\w.-]*[\d@])[\w@][\w.@-]*")
+"""An id, an amount, a date or an address."""
 _VERBS = {"read": "read", "write": "wrote", "edit": "edited", "patch": "patched"}
 _WORTH = {"shell": 1.0, "agent": 2.0, "web": 0.7, "grep": 0.5, "glob": 0.3, "memory": 2.0, "skill": 0.5}
 NOVELTY = 3
@@ -39,11 +42,27 @@ def trail(scene: Scene, budget: float, binding_budget: float) -> str:
     remarks = ledger.remarks[bisect_left(ledger.remarks, start, key=lambda remark: remark.index) :]
     items += ((_remark_worth(scene, remark), remark) for remark in remarks if remark.index < cut)
     items.sort(key=lambda item: -item[0] / (HALF_LIFE + scene.age(item[1].index)))
-    binding = ((step, _binding_line(scene, step)) for step in reversed(ledger.binding) if _ended(step) < cut)
-    lines = [*_within(binding, binding_budget), *_within(_distinct(scene, [item for _, item in items]), budget)]
+    lines = [*_binding(scene, binding_budget), *_within(_distinct(scene, [item for _, item in items]), budget)]
     lines.sort(key=lambda line: (line[0].index, line[0].result_at if isinstance(line[0], Step) else ()))
     body = "\n".join(f"#{item.index} {line}" for item, line in lines)
     return fence("trail", body, note="already done; abridged") if body else ""
+
+
+def _binding(scene: Scene, budget: float) -> list[Line]:
+    """All of them in brief comes before some of them in full."""
+    folded = (step for step in reversed(scene.ledger.binding) if _ended(step) < scene.cut)
+    steps = list(islice(folded, max(0, int(budget / 10))))
+    lines = list(_within(((step, _binding_line(step, scene.age(step.index) > HALF_LIFE)) for step in steps), budget))
+    return lines if len(lines) == len(steps) else list(_within(((step, _bare_line(step)) for step in steps), budget))
+
+
+def _bare_line(step: Step) -> str:
+    if step.kind != "other":
+        return _step_line(step)
+    figures = dict.fromkeys(_FIGURE.findall(as_text(step.call.arguments)[:4_000]))
+    outcome = "FAILED" if sightings.failed(step.result) else "done"
+    made = [id for id in dict.fromkeys(_FIGURE.findall(step.result.text[:100])) if id not in figures][:1]
+    return f"{step.call.tool}({one_line(', '.join(figures), 400)}) → {' '.join([outcome, *made])}"
 
 
 def _ended(step: Step) -> int:
@@ -83,11 +102,11 @@ def _remark_worth(scene: Scene, remark: Speech) -> float:
     return 1.5 if ends_turn and not _answers(scene, remark.index + 1) else 0.4
 
 
-def _binding_line(scene: Scene, step: Step) -> str:
+def _binding_line(step: Step, old: bool) -> str:
     """With age, prose in the arguments is cut short. Ids, amounts and lists are kept."""
     if step.kind != "other":
         return _step_line(step)
-    prose, outcome = (300, 240) if scene.age(step.index) <= HALF_LIFE else (60, 120)
+    prose, outcome = (60, 120) if old else (300, 240)
     values = (
         f"{key}={one_line(value, prose) if isinstance(value, str) and value.count(' ') > 12 else flat(as_text(value))}"
         for key, value in step.call.arguments.items()

@@ -53,7 +53,7 @@ def budgets(
         ceiling=int(max(limit, usable - policy.block_margin * scale)),
         room=room,
         tail=min(tail, room * 0.4),
-        carry=min(carry + widened, room * 0.45),
+        carry=min(carry + widened, room * 0.38),
         least=least,
         words=min(policy.words_tokens / density, room * 0.15),
         spill_chars=spill_chars,

@@ -34,6 +34,8 @@ GOAL = 0.7
 """A rewrite leaves the view at most this full, so that the next call does not need another."""
 NEWEST = 0.75
 """The newest round may fill this much of the room before it is shortened."""
+LEAST_FOLD = 700
+"""What is set aside for the user's words and the trail, however large the newest round is."""
 
 
 class Call(Struct, frozen=True, kw_only=True):
@@ -116,9 +118,8 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
         goal = min(goal, draft.tally.weight / (1 + (LEAST_GAIN if trigger == "cost" else LEAST_COLD_GAIN)))
     lossless = bool(draft.plan.basis.way)
 
-    newest = _shorten_newest(
-        draft, min(budgets.room * NEWEST, goal) if trigger in ("overflow", "tight") else budgets.room * NEWEST
-    )
+    most = min(budgets.room * NEWEST, max(budgets.room / 2, budgets.room - LEAST_FOLD))
+    newest = _shorten_newest(draft, min(most, goal) if trigger in ("overflow", "tight") else most)
     if trigger == "limit" and draft.events and draft.tally.weight <= goal:
         return
     if trigger == "limit" and not (policy.early and lossless and policy.collapse) and _clearing_suffices(draft, goal):
@@ -127,7 +128,8 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     if level is None:
         return
 
-    goal = max(goal, min(budgets.room * 0.97, newest + min(goal * 0.3, budgets.room * 0.22)))
+    spare = goal * 0.3 if trigger in ("overflow", "tight") else max(goal * 0.3, LEAST_FOLD)
+    goal = max(goal, min(budgets.room * 0.97, newest + spare))
     quoted = trigger in ("orphan", "thinking") or newest > goal * 0.9 or _thinking_is_due(draft)
     tail = min(budgets.tail if lossless or policy.tail_tokens else budgets.room * 0.4, (goal - newest) * 0.6)
     rounds = policy.tail_rounds if lossless or policy.tail_rounds == 1 else len(draft.history)
@@ -238,7 +240,8 @@ def _anything_new(draft: Draft, call: Call, cut: int) -> bool:
     if fold is None:
         return cut > 0 and draft.tally.weight - draft.tally.since(cut) > 400
     summarises = draft.policy.autocompact and call.can_summarise
-    return cut > fold.end or (summarises and (fold.summarised < fold.end or bool(call.instructions)))
+    grown = cut > fold.end and fold.made_at < len(draft.history)
+    return grown or (summarises and (fold.summarised < fold.end or bool(call.instructions)))
 
 
 def _may_ask(draft: Draft, call: Call) -> bool:

@@ -16,6 +16,8 @@ Trigger = Literal["manual", "asked", "overflow", "size", "limit", "orphan", "idl
 LEAST_GAIN = 0.35
 """A warm rewrite must free this share of what it keeps, so that rewrites stay rare at any price."""
 LEAST_COLD_GAIN = 0.1
+SHORT = 32_000
+"""A conversation this short may end before a rewrite has paid, so its warm cache is left alone."""
 FORGETTING = 1.8
 """A fold also costs whatever the agent then misses, so it must pay for its rewrite this many times over."""
 LEAST_CARRY, CARRIED = 2000, 0.2
@@ -115,7 +117,7 @@ class Watch:
         if idle > prices.cache_seconds:
             gain, kept = self._prospect(history, len(history.messages))
             return "cold" if gain > kept * LEAST_COLD_GAIN > 0 else None
-        if not self._rent:
+        if not self._rent or history.sums[-1] < SHORT:
             return None
         gain, kept = self._prospect(history, len(history.messages))
         if gain <= kept * LEAST_GAIN:
@@ -137,7 +139,9 @@ class Watch:
         growth = max(1.0, history.sums[length] / rounds) * (1 - CARRIED)
         unpaid = max(0.0, self._price(kept, tokens) - self._rent - max(0.0, gain))
         due_at = max(sqrt(max(0.0, gain) ** 2 + 2 * growth * unpaid), kept * LEAST_GAIN)
-        return min(most, round(max(0.0, due_at - gain) / (1 - CARRIED) * self.plan.density))
+        return min(
+            most, round(max(0.0, (due_at - gain) / (1 - CARRIED), SHORT - history.sums[length]) * self.plan.density)
+        )
 
 
 _UNREACHABLE = (

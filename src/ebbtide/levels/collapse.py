@@ -17,8 +17,7 @@ from ebbtide.core.plan import Block, Fold
 from ebbtide.core.tally import lasting_weight
 from ebbtide.core.text import encodable, fence, shorten
 
-NOTICES_WEIGHT = 200
-"""The opening and the directions."""
+OPENING_WEIGHT, DIRECTIONS_WEIGHT = 90, 110
 STEP_WEIGHT = 40
 """What a step adds to the records before they are abridged."""
 WIDTH_KEPT = 0.7
@@ -55,7 +54,8 @@ def collapse(
     hidden = {edit.index for edit in plan.edits} | {i for gap in plan.gaps for i in range(gap.start, gap.end)}
     scene = Scene(history, ledger, draft.policy, cut, frozenset(hidden), reader)
     gaps = tuple(gap for gap in plan.gaps if gap.start >= cut or gap.start == gap.end)
-    allowance = goal - NOTICES_WEIGHT - draft.tally.since(cut) - lasting_weight(history, 0, cut)
+    allowance = goal - OPENING_WEIGHT - DIRECTIONS_WEIGHT * bool(plan.basis.way)
+    allowance -= draft.tally.since(cut) + lasting_weight(history, 0, cut)
     allowance -= sum(weigh(pin.text) for pin in plan.pins) + sum(weigh(g.text) for g in gaps if g.start < cut)
 
     def within(text: str, share: float) -> str:
