@@ -1,7 +1,8 @@
 """The time that each integration adds to a model call, beside the framework's own compactor.
 
-Both sides get the same history, which grows by a round before every call, and a model that answers at once. The
-framework's compactor is set never to fire, which is its cheapest call. ebbtide runs its default policy, folds included.
+Both sides get the same history, which grows by a round before every call, and a model that answers at once, with no
+usage. The framework's compactor is set never to summarise, which is its cheapest call; `ToolOutputTrimmer` trims as it
+always does. ebbtide runs its default policy without summaries. The clock is the process's CPU time, on all threads.
 """
 
 import asyncio
@@ -41,7 +42,7 @@ from ebbtide.integrations.langchain import EbbtideMiddleware
 from ebbtide.integrations.pydantic_ai import Ebbtide
 
 SIZES = 20, 200, 2_000
-CALLS, RUNS = 5, 9
+CALLS, RUNS = 5, 15
 """Timed calls in each conversation, and conversations at each size."""
 NEVER = 10**9
 CLAUDE, GPT = "claude-sonnet-5-6", "gpt-5.6"

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import dataclass, replace
 
 import pydantic
@@ -160,3 +161,15 @@ def test_a_providers_own_tool_is_passed_on(provider, start):
     provider.window = WINDOW
     agent.invoke({"messages": [PROMPT]})
     assert (provider.rejected, bool(provider.rewrites)) == ([], True)
+
+
+def test_messages_that_were_loaded_anew_are_still_followed(provider, start):
+    """As after a checkpoint is read: equal messages, but other objects, which are then changed in place."""
+    agent = create_agent(chat_model(Mode("chat")), [bash], middleware=[EbbtideMiddleware(start(window=WINDOW))])
+    messages = deepcopy(agent.invoke({"messages": history(30)})["messages"])
+    provider.agent = Errand(10, looks_back=False)
+    messages = agent.invoke({"messages": [*messages, "Go on."]})["messages"]
+    assert RULE in provider.calls[-1].prompt.text
+    messages[0].content = "Find out why the build fails. [redacted]"
+    agent.invoke({"messages": [*messages, "Again."]})
+    assert RULE not in provider.calls[-1].prompt.text

@@ -21,7 +21,7 @@ class Snapshot:
     those named in `watched`, or else all of them.
     """
 
-    __slots__ = ("_copies", "_holders", "_keys", "_owners", "_recent", "_settled", "_watched", "plain")
+    __slots__ = ("_copies", "_holders", "_keys", "_owners", "_recent", "_settled", "_stranger", "_watched", "plain")
 
     def __init__(self, watched: tuple[str, ...] = ()) -> None:
         self._watched = watched
@@ -31,6 +31,8 @@ class Snapshot:
         self._keys: list[Any] = []
         self._copies: list[Any] = []
         self._owners: list[int] = []
+        self._stranger: tuple[int, Any] = 0, None
+        """An object that was equal to the one at its index, but not that one."""
         self.plain = True
         """Whether the value copied last was plain JSON."""
 
@@ -52,7 +54,11 @@ class Snapshot:
         if self._copies and (live := list(map(getitem, self._holders, self._keys))) != self._copies:
             return sorted({*changed, *compress(self._owners, map(ne, live, self._copies))})
         if self._watched and settled and not changed and values[start - 1] is not settled[-1]:
-            self._adopt(values[:end])
+            index, stranger = self._stranger
+            if values[index] is not stranger:
+                self._stranger = start - 1, values[start - 1]
+            elif start - index > RECENT:  # adopting costs as much as a few calls by `==`, so they must be here to stay
+                self._adopt(values[:end])
         return changed
 
     def _adopt(self, values: list[Any]) -> None:
@@ -98,6 +104,8 @@ class Snapshot:
         if kind in ATOMS:
             return value
         self.plain = False
+        if (hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields")) and hasattr(value, "__dict__"):
+            return self._watch(value, owner, depth)
         if kind is Raw:
             return value.copy()
         if isinstance(value, dict):
@@ -105,14 +113,15 @@ class Snapshot:
         if isinstance(value, list | tuple):
             items = self._copy(list(value), owner, depth)
             return tuple(items) if isinstance(value, tuple) else items
-        if hasattr(value, "__dict__") and (hasattr(kind, "model_fields") or hasattr(kind, "__dataclass_fields__")):
-            holder = value.__dict__ if self._watched else {0: value.__dict__, 1: getattr(value, "__pydantic_extra__", 0)}
-            for key in self._watched or [key for key in holder if holder[key]]:
-                if key in holder:
-                    copy = self._copy(holder[key], owner, depth + 1)
-                    self._holders.append(holder)
-                    self._keys.append(key)
-                    self._copies.append(copy)
-                    self._owners.append(owner)
-            return value
         return deepcopy(value) if hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__struct_fields__") else value
+
+    def _watch(self, value: Any, owner: int, depth: int) -> Any:
+        holder = value.__dict__ if self._watched else {0: value.__dict__, 1: getattr(value, "__pydantic_extra__", 0)}
+        for key in self._watched or [key for key in holder if holder[key]]:
+            if key in holder:
+                copy = held if type(held := holder[key]) is str else self._copy(held, owner, depth + 1)
+                self._holders.append(holder)
+                self._keys.append(key)
+                self._copies.append(copy)
+                self._owners.append(owner)
+        return value

@@ -5,7 +5,7 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from ebbtide.core.conversation import Message
+from ebbtide.core.conversation import Message, result_part
 from ebbtide.core.effects import Reply
 from ebbtide.core.events import Usage
 from ebbtide.dialects import ANTHROPIC
@@ -60,6 +60,8 @@ class LangChain(FrameworkLens):
         return isinstance(message, SystemMessage)
 
     def read(self, message: BaseMessage) -> Message:
+        if type(message) is ToolMessage and type(message.content) is str:
+            return Message("user", (result_part(message.tool_call_id, message.content, message.status == "error"),))
         return ANTHROPIC.read(_as_anthropic(message))
 
     def edit(self, message: BaseMessage, texts: Mapping[int, str], drop_thinking: bool) -> BaseMessage:

@@ -90,7 +90,7 @@ class Ebbtide(AbstractCapability[Any]):
     ) -> ModelResponse:
         sent, self._sent = self._sent, None
         if sent:
-            await self.compactor.arecord(sent[1], response)
+            self.compactor.record(sent[1], response)  # a success never blocks
         return response
 
     async def on_model_request_error(
@@ -135,8 +135,10 @@ def _parted(messages: list[ModelMessage]) -> list[ModelMessage]:
 
 
 def _joined(messages: list[ModelMessage]) -> list[ModelMessage]:
+    if not PYDANTIC_AI.is_system(messages[0]):
+        return messages
     lead, rest = PYDANTIC_AI.split({"messages": messages})
-    if not (lead and rest and isinstance(rest[0], ModelRequest)):
+    if not (rest and isinstance(rest[0], ModelRequest)):
         return messages
     return [replace(rest[0], parts=[part for message in (*lead, rest[0]) for part in message.parts]), *rest[1:]]
 
