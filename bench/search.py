@@ -83,8 +83,8 @@ def rate(hits: list[bool]) -> str:
 
 def speed(name: str, place: str) -> list[object]:
     with Compactor(store=place) as compactor:
-        for number, (_, text) in enumerate(sources.excerpts()[:1_000]):
-            messages = [*sources.history(4_000, f"Conversation {number}: {text}")][-1]
+        for number in range(1, 1_001):
+            messages = [*sources.history(6_000, number)][-1]
             assert compactor.compact(sources.request(compactor, messages)).handle
         handle = sources.play(compactor, 1_050_000).handle
         asked = [query for _, query, _, _ in queries(pieces_of(compactor, handle), random.Random(1))]

@@ -38,11 +38,11 @@ def stores() -> Iterator[tuple[str, Callable[[], str]]]:
         print(NOT_INSTALLED, file=sys.stderr)
 
 
-def history(tokens: int, opening: str = "Review the library.") -> Iterator[list[dict[str, Any]]]:
+def history(tokens: int, first: int = 0) -> Iterator[list[dict[str, Any]]]:
     """The same list, a round longer each time."""
-    messages: list[dict[str, Any]] = [{"role": "user", "content": opening}]
+    messages: list[dict[str, Any]] = [{"role": "user", "content": f"Review the library from part {first} on."}]
     weight = 0.0
-    for number, (name, text) in enumerate(excerpts()):
+    for number, (name, text) in enumerate(excerpts()[first:], first):
         call = {"type": "tool_use", "id": f"t{number}", "name": "bash", "input": {"command": f"less {name}"}}
         result = {"type": "tool_result", "tool_use_id": f"t{number}", "content": text}
         messages += [{"role": "assistant", "content": [call]}, {"role": "user", "content": [result]}]

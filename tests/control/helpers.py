@@ -87,8 +87,8 @@ def weathers(talk, fail, recover):
     """While the store fails, views are valid and promise nothing false. By the next fold nothing is missing."""
     talk.work("before", 30)
     fail()
-    for number in range(4):
-        for ref in refs_in(talk.work(f"during{number}", 12)):
+    for number in range(2):
+        for ref in refs_in(talk.work(f"during{number}", 30)):
             with suppress(StoreError):
                 talk.compactor.recall(ref)
     recover()

@@ -1,5 +1,7 @@
 """What must stay: pins, and the user's rules."""
 
+import shutil
+
 import pytest
 
 from ebbtide import Compactor, InvalidRequestError, WindowTooSmallError
@@ -38,6 +40,13 @@ def test_pinning_new_text_costs_no_cache_and_outlives_the_process(talk, tmp_path
     talk.compactor.pin(talk.host.request, NOTE)
     talk.compactor = Compactor(store=tmp_path / "store", window=64_000)
     assert NOTE in talk.work("second", 3) and not talk.provider.rewrites
+
+
+def test_a_running_process_keeps_its_pins_when_the_store_is_deleted(talk, tmp_path):
+    talk.work("first", 3)
+    talk.compactor.pin(talk.host.request, NOTE)
+    shutil.rmtree(tmp_path / "store")
+    assert talk.work("second", 3).count(NOTE) == 1
 
 
 def test_a_pinned_message_comes_back_from_a_fold_a_snip_or_a_spill(compactor):
