@@ -2,12 +2,13 @@
 
 import base64
 import json
+from statistics import median
 
 import pytest
 
 from ebbtide import Compactor, Policy
 from ebbtide.report.stats import total
-from tests.fakes import OVERFLOW_WORDINGS, Fault, Host, ProviderError, Reply, shapes
+from tests.fakes import OVERFLOW_WORDINGS, Call, Fault, Host, ProviderError, Reply, shapes
 from tests.invariants.player import marked
 from tests.invariants.session import filler
 
@@ -250,3 +251,78 @@ def test_savings_are_net_of_rewrites_and_summaries_and_may_be_negative(start):
     session.work(90)
     session.compactor.flush()
     assert total(session.compactor.store.calls(None)).saved_tokens > 0
+
+
+def test_a_server_that_truncates_in_silence_shows_its_window(start, caplog):
+    def send(request):
+        return {"usage": {"prompt_tokens": min(8_150, session.provider.read(request).tokens)}}
+
+    session = start("chat", window=None, policy="late", host={"model": "local-model"})
+    for step in range(12):
+        session.compactor.call(send, session.host.request)
+        session.host.history += [
+            {"role": "assistant", "content": "Go on."},
+            {"role": "user", "content": filler(step, 8_000)},
+        ]
+    assert session.compactor.prepare(session.host.request).window == 8_192
+    assert caplog.text.count("may be truncating") == 1
+
+
+def test_a_server_that_only_counts_low_is_not_taken_to_truncate(start):
+    session = start(
+        "chat",
+        window=None,
+        policy="late",
+        host={"model": "local-model"},
+        fake={"window": 99_000, "bytes_per_token": 14},
+    )
+    session.work(50)
+    assert session.shown.tokens > 4_096 and session.events == []
+
+
+def reminded(dialect, request, form, text):
+    """The request with a reminder after its newest input."""
+    field = next(key for key in ("messages", "input", "contents") if key in request)
+    *earlier, newest = request[field]
+    if form == "message":
+        return {**request, field: [*earlier, newest, shapes.user_blocks(dialect, shapes.text_block(dialect, text))]}
+    if form == "system":
+        return {**request, field: [*earlier, newest, shapes.lasting_message(dialect, text)]}
+    if form == "block":
+        key = "parts" if dialect == "gemini" else "content"
+        return {**request, field: [*earlier, {**newest, key: [*newest[key], shapes.text_block(dialect, text)]}]}
+    return {**request, field: [*earlier, json.loads(json.dumps(newest).replace('amiss\\n"', f'amiss\\n\\n{text}"'))]}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "form"),
+    [
+        ("anthropic", "block"),
+        ("anthropic", "message"),
+        ("anthropic", "system"),
+        ("chat", "result"),
+        ("chat", "system"),
+        ("responses", "message"),
+        ("gemini", "block"),
+    ],
+)
+def test_a_reminder_that_the_host_does_not_keep_costs_no_rewrite(start, dialect, form):
+    session, errors = start(dialect, policy="classic"), []
+    session.work(1)
+    for step in range(70):
+        reminder = f"<system-reminder>It is step {step}.</system-reminder>"
+        request = reminded(dialect, session.host.request, form, reminder)
+        expected = session.compactor.prepare(request).tokens
+        response = session.call(Reply(calls=[Call("bash", {"command": "make"})]), request)
+        session.host.take(response, lambda call, step=step: filler(step, 1_500))
+        assert session.shown.text.endswith(reminder) and session.shown.text.count("It is step") == 1
+        errors.append(abs(expected / session.shown.tokens - 1))
+    assert 1 <= len(session.done("autocompact")) <= 4 and median(errors) < 0.03
+
+
+def test_an_edit_of_a_reminder_goes_with_it(start):
+    session, reminder = start("gemini", window=8_000), f"<system-reminder>{filler('note', 40_000)}</system-reminder>"
+    session.work(1)
+    session.call(Reply("OK."), reminded("gemini", session.host.request, "block", reminder))
+    assert session.done("spill") and "note line" in session.shown.text
+    assert "note line" not in session.look().text

@@ -9,6 +9,7 @@ from msgspec import Struct
 from ebbtide.core import identity
 from ebbtide.core.estimate import weigh
 from ebbtide.core.limits import MAX_HISTORY_TOKENS, MAX_TEXT_CHARS, too_many
+from ebbtide.core.reminders import without_reminders
 
 Role = Literal["user", "assistant", "system"]
 Address = tuple[int, int]
@@ -47,9 +48,16 @@ class Message(Struct, frozen=True, gc=False):
     """Its cache markers, which are no part of its identity."""
 
     def digest(self) -> bytes:
-        return identity.digest(
-            [self.role, *[(p.kind, p.id, p.tool, p.text, p.arguments, p.failed, p.attached) for p in self.parts]]
-        )
+        bare = without_reminders if self.role == "user" else str
+        rows = [(p.kind, p.id, p.tool, bare(p.text), p.arguments, p.failed, p.attached) for p in self.parts]
+        while len(rows) > 1 and rows[-1][0] == "text" and not rows[-1][3]:
+            rows.pop()
+        return identity.digest([self.role, *rows])
+
+    def is_reminder(self) -> bool:
+        if self.role == "user":
+            return all(part.kind == "text" and not without_reminders(part.text) for part in self.parts)
+        return self.role == "system"
 
 
 def _weigh(text: str) -> float:
@@ -177,6 +185,13 @@ class History:
     def call_for(self, address: Address) -> Part | None:
         call = self.calls.get(address)
         return call[1] if call else None
+
+    def sure(self, length: int) -> int:
+        """How many of the first `length` messages the host is sure to keep: not the reminders after its input."""
+        messages = self.messages
+        while length > 1 and messages[length - 2].role != "assistant" and messages[length - 1].is_reminder():
+            length -= 1
+        return length
 
     def unsent(self) -> int:
         """Where the newest input begins: no model has seen the messages from here on."""

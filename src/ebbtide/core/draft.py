@@ -64,6 +64,21 @@ class Draft:
         same = all(getattr(base, name) == getattr(plan, name) for name in _SUBSTANCE)
         return same and not self.events and (not base.pieces or base.basis.way == plan.basis.way)
 
+    def finished(self) -> Plan:
+        """The plan to file. It stops short of closing reminders that it leaves alone, so that it outlasts them."""
+        plan, base = self.plan, self.base
+        length = max(base.length, self.history.sure(plan.length))
+        touched = (plan.cut - 1, *(gap.end for gap in plan.gaps), *(item.index for item in (*plan.edits, *plan.pins)))
+        if length == plan.length or max(touched) >= length:
+            return plan
+        return structs.replace(
+            plan,
+            length=length,
+            revision=base.revision + 1 if base.handle and base.length == length else 0,
+            unthought=tuple((start, min(end, length)) for start, end in plan.unthought if start < length),
+            rewritten_at=min(plan.rewritten_at, length),
+        )
+
     def overflowed(self, overflow: Overflow, weight: float, expected: int) -> None:
         """Take in what the provider said on refusing a view of this weight."""
         model = self.situation.model

@@ -1,6 +1,7 @@
 """Spill: an input that is too large goes to the store before it is first sent, and leaves a preview."""
 
 import re
+from collections import Counter
 
 from ebbtide.carry import paths
 from ebbtide.core.conversation import Address, Part
@@ -17,25 +18,30 @@ _OUTPUT, _PROTECTED_OUTPUT, _WORDS = range(3)
 
 
 def spill(draft: Draft) -> None:
-    """Spill the unsent results that are over the limit alone, then the largest until they fit the batch's limit."""
+    """Spill the unsent results that are over the limit alone, then the largest until they fit the batch's limit.
+
+    Protected results are a batch of their own, so that no other output crowds them out.
+    """
     history, budgets, toolbox = draft.history, draft.budgets, draft.situation.toolbox
     results = [
         (address, part)
         for address, part in draft.editable(history.unsent())
         if _is_output(part) and not draft.edit_at(address)
     ]
-    total = sum(len(part.text) for _, part in results)
-    for address, part in sorted(results, key=lambda found: (_rank(draft, *found), -len(found[1].text))):
-        size, call = len(part.text), history.call_for(address)
+    totals: Counter[int] = Counter()
+    for address, part in results:
+        totals[_rank(draft, address, part)] += len(part.text)
+    for address, part in sorted(results, key=lambda found: -len(found[1].text)):
+        size, call, rank = len(part.text), history.call_for(address), _rank(draft, address, part)
         if toolbox.goes_back(call, draft.situation.folder):
             continue
         if toolbox.kind(call) == "read":
             if part.weight > budgets.room * 0.45:
                 preview(draft, address, part, int(size * budgets.room * 0.3 / part.weight), page=True)
-                total -= size
-        elif size > budgets.spill_chars or (total > budgets.batch_chars and size > 2 * budgets.preview_chars):
+                totals[rank] -= size
+        elif size > budgets.spill_chars or (totals[rank] > budgets.batch_chars and size > 2 * budgets.preview_chars):
             preview(draft, address, part, budgets.preview_chars)
-            total -= size - budgets.preview_chars
+            totals[rank] -= size - budgets.preview_chars
     draft.book("spill", "a new tool result is too large")
 
 

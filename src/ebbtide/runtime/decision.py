@@ -115,10 +115,9 @@ class Decider:
             watch.notable = False
             return watch
         texts = {**track.unsaved, **draft.texts}
+        plan = draft.finished()
         if stored:
-            track.filed = plan = filing.file(self.store, track.scope, track.history.keys[-1], draft.plan, texts)
-        else:
-            plan = draft.plan
+            track.filed = plan = filing.file(self.store, track.scope, track.history.keys[plan.length], plan, texts)
         track.stored, track.unsaved, track.situation = stored, {} if stored else texts, draft.situation
         track.use(plan)
         if draft.events and not plan.basis.way and stored:

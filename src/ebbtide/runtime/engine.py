@@ -19,7 +19,7 @@ from ebbtide.runtime import amendments, filing, journal, render
 from ebbtide.runtime.asking import Asker
 from ebbtide.runtime.decision import Decider, Demand, Hooks
 from ebbtide.runtime.drivers import HEAVY, LIGHT, Invoke, Steps, summarising
-from ebbtide.runtime.situations import Situations
+from ebbtide.runtime.situations import Situations, stalled
 from ebbtide.runtime.tracks import Running, Track, Tracks
 from ebbtide.runtime.view import Options, Send, Ticket, View
 from ebbtide.runtime.writeback import Writeback
@@ -150,7 +150,9 @@ class Engine:
         """The time since the call before this one; 0 if another process may have made a later one."""
         length, then = track.last_call
         rounds = track.history.rounds
-        return now - then if length and rounds and length == rounds[-1] else 0
+        if not (length and rounds):
+            return 0
+        return now - then if length == rounds[-1] or length == track.history.sure(rounds[-1]) else 0
 
     def _emit(self, events: tuple[Event, ...]) -> None:
         for event in events:
@@ -179,15 +181,16 @@ class Engine:
         if ticket.length >= running.length and running.model == envelope.model:
             meter, epoch = running.meter, running.epoch
             counted = Usage(round(usage.prompt * view.tokens / view.full_tokens)) if usage and shadow else usage
-            if counted and meter.believes(ticket.weight, counted):
-                epoch = watch.plan.rewritten_at, envelope.digest
-                meter = meter.observe(ticket.weight, counted, epoch == running.epoch)
+            current = watch.plan.rewritten_at, envelope.digest
+            extends = current == epoch
+            stuck = counted and extends and stalled(meter.tokens, view.tokens - meter.tokens, counted.prompt)
+            if counted and not stuck and meter.believes(ticket.weight, counted):
+                meter, epoch = meter.observe(ticket.weight, counted, extends), current
             elif counted:
                 self.situations.truncated(track, counted.prompt, view.tokens)
-            track.running = running = Running(
-                running.conversation, running.model, ticket.length, ticket.time, meter, epoch
-            )
-            self.writeback.state(track, track.history.keys[ticket.length], running)
+            length = track.history.sure(ticket.length)
+            track.running = running = Running(running.conversation, running.model, length, ticket.time, meter, epoch)
+            self.writeback.state(track, track.history.keys[length], running)
         self.writeback.call(journal.deferred(view, usage, running.conversation))
         return None
 

@@ -7,6 +7,7 @@ import msgspec
 from msgspec import structs
 
 from ebbtide.core import notices
+from ebbtide.core.conversation import History
 from ebbtide.core.plan import Plan
 from ebbtide.errors import StoreError
 from ebbtide.levels import pins
@@ -32,7 +33,7 @@ def refresh(store: Store, track: Track, generation: object | None, warn: Callabl
         if lost:  # erased or deleted: decide afresh, which stores the content again
             row = store.find_plan(keys)
         if lost or (row and row.handle != track.filed.handle):
-            track.filed = plan = decode(row) if row else NO_PLAN
+            track.filed = plan = _fitted(decode(row), track.history) if row else NO_PLAN
             if lost:
                 track.unsaved = {}
                 track.use(structs.replace(pins.inherited(plan, track.plan), unsettled=True))
@@ -42,6 +43,12 @@ def refresh(store: Store, track: Track, generation: object | None, warn: Callabl
         track.generation = generation
     except StoreError as error:
         warn(f"the store cannot be read: {error}")
+
+
+def _fitted(plan: Plan, history: History) -> Plan:
+    """The plan without its edits of reminders that the host has since taken away."""
+    edits = tuple(edit for edit in plan.edits if edit.position < len(history.messages[edit.index].parts))
+    return plan if len(edits) == len(plan.edits) else structs.replace(plan, edits=edits)
 
 
 def inherited_state(store: Store, track: Track) -> Running | None:

@@ -21,6 +21,7 @@ from ebbtide.runtime.tracks import Track
 log = logging.getLogger("ebbtide")
 
 MAX_REMEMBERED = 4_096
+LEAST_GROWTH = 100
 
 
 class Situations:
@@ -91,19 +92,29 @@ class Situations:
         return self._meters.get((scope, model)) or catalogue.meter(model)
 
     def truncated(self, track: Track, reported: int, expected: int) -> None:
-        """Usage was far too low. If it stays just under a power of two as the prompt grows, that is the window."""
-        name, window = track.situation.envelope.model, 1 << (reported - 1).bit_length()
+        """Usage was too low. If it stalls once more, it shows the window of a server that we know nothing of."""
+        name = track.situation.envelope.model
         key = track.scope, track.running.conversation if track.running else ""
         reported_before, expected_before = self._doubted.get(key, (0, expected))
         _remember(self._doubted, key, (reported, expected))
-        stalled = expected > expected_before and reported - reported_before < 0.1 * (expected - expected_before)
-        if track.situation.assumed and stalled and window >= 4_096 and reported > window * 0.9:
-            _remember(self._limits, (track.scope, name), (window, False))
+        if track.situation.assumed and stalled(reported_before, expected - expected_before, reported):
+            _remember(self._limits, (track.scope, name), (_next_power_of_two(reported), False))
             track.context = None
         if expected > 1_000:
             self.warn(
                 f"the server of {name!r} reports far fewer tokens than were sent: it may be truncating the prompt"
             )
+
+
+def stalled(before: float, growth: float, reported: int) -> bool:
+    """Whether usage stays just under a power of two while the prompt grows, as when a server truncates in silence."""
+    if reported - before >= 0.1 * growth or growth < LEAST_GROWTH:
+        return False
+    return min(before, reported) > 0.9 * _next_power_of_two(max(reported, 4_096))
+
+
+def _next_power_of_two(number: int) -> int:
+    return 1 << (number - 1).bit_length()
 
 
 def _remember(known: dict[tuple[str, str], Any], key: tuple[str, str], value: Any) -> None:

@@ -85,8 +85,8 @@ class Track:
         if len(messages) < len(history.messages):
             return False
         for index in self.snapshot.changed(messages):
-            message = read(self.dialect, messages[index], index)
-            if message.digest() != history.messages[index].digest():
+            message, known = read(self.dialect, messages[index], index), history.messages[index]
+            if message.role != known.role or message.parts != known.parts:
                 return False
             self.snapshot.replace(index, messages[index])
             history.remark(index, message.markers)

@@ -1,0 +1,1 @@
+from tests.invariants.fixtures import dialect, start  # noqa: F401
