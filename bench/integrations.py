@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from copy import deepcopy
+from itertools import pairwise
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -26,7 +27,7 @@ from langchain_core.messages import AIMessage, HumanMessage, ToolMessage
 from langchain_core.tools import tool
 from openai.lib.responses_tool_runner import _Run
 from openai.resources.responses import Responses
-from pydantic_ai import RequestUsage, RunContext, RunUsage, ToolDefinition
+from pydantic_ai import Agent, RequestUsage, RunContext, RunUsage, ToolDefinition
 from pydantic_ai import messages as ai
 from pydantic_ai.capabilities import CompactionThreshold
 from pydantic_ai.models import ModelRequestContext, ModelRequestParameters
@@ -44,6 +45,7 @@ from ebbtide.integrations.pydantic_ai import Ebbtide
 SIZES = 20, 200, 2_000
 CALLS, RUNS = 5, 15
 """Timed calls in each conversation, and conversations at each size."""
+STEPS = 12
 NEVER = 10**9
 CLAUDE, GPT = "claude-sonnet-5-6", "gpt-5.6"
 ROUNDS_PER_TURN = 5
@@ -230,10 +232,38 @@ def rows(compactor: Compactor) -> Any:
             yield make.__name__.removesuffix("_sdk"), size, ours, rival, theirs or "", ours / theirs if theirs else ""
 
 
+async def pydantic_step(contest: Contest, capabilities: list[Any], size: int) -> float:
+    """From one request to the next in the real agent loop, on the real client, with a transport in memory."""
+    times: list[float] = []
+
+    def answer(request: httpx2.Request) -> httpx2.Response:
+        times.append(time.process_time() * 1e3)
+        call = {"type": "tool_use", "id": f"toolu_{len(times)}", "name": "bash", "input": {"command": "ls"}}
+        content = call if len(times) < STEPS else {"type": "text", "text": "Done."}
+        usage = {"input_tokens": len(request.content) // 4, "output_tokens": 20}
+        return httpx2.Response(200, json={"id": "msg", "model": CLAUDE, "content": [content], "usage": usage})
+
+    http = httpx2.AsyncClient(transport=httpx2.MockTransport(answer))
+    provider = AnthropicProvider(api_key="unused", base_url="http://127.0.0.1", http_client=http)
+    model = AnthropicModel(CLAUDE, provider=provider, settings={"anthropic_cache": True, "max_tokens": 2_048})
+    history = [contest.say(f"Do task {size}."), *(message for n in range(size // 2) for message in contest.round(n))]
+    await Agent(model, tools=[bash], capabilities=capabilities).run(message_history=history)
+    return statistics.median(later - earlier for earlier, later in pairwise(times))
+
+
+def step_rows(compactor: Compactor) -> Any:
+    contest = pydantic_ai(compactor)
+    for size in SIZES:
+        choices = [], [CompactionThreshold(tokens=NEVER)], [Ebbtide(compactor)]
+        yield size, *(asyncio.run(pydantic_step(contest, capabilities, size)) for capabilities in choices)
+
+
 def main() -> None:
-    header = "Module", "Messages", "ebbtide, ms", "The framework's own", "Its ms", "Ratio"
+    header: tuple[str, ...] = "Module", "Messages", "ebbtide, ms", "The framework's own", "Its ms", "Ratio"
     with tempfile.TemporaryDirectory() as store, Compactor(store=store, policy=Policy(autocompact=False)) as compactor:
         table("Time added to a call by each integration (median)", header, rows(compactor))
+        header = "Messages", "No compactor, ms", "`CompactionThreshold`, not firing, ms", "ebbtide, ms"
+        table("A whole step of a Pydantic AI agent (median)", header, step_rows(compactor))
 
 
 if __name__ == "__main__":
