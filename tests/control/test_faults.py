@@ -84,8 +84,8 @@ def truncate(paths, kept):
         os.truncate(path, int(path.stat().st_size * kept))
 
 
-@pytest.mark.parametrize("kept", [0, 0.5])
-@pytest.mark.parametrize("pattern", ["*", "index.sqlite*"])
+@pytest.mark.parametrize("kept", [0, 0.5, 0.9])
+@pytest.mark.parametrize("pattern", ["*", "index.sqlite*", "*-wal"])
 def test_a_truncated_index_is_made_again_from_the_history(tmp_path, pattern, kept):
     weathers(Talk(compactor_at(tmp_path)), lambda: truncate(tmp_path.rglob(pattern), kept), lambda: None)
 

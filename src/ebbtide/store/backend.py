@@ -5,7 +5,7 @@ from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, Literal, Protocol, TypeVar
 
-from ebbtide.errors import NewerStoreError
+from ebbtide.errors import NewerStoreError, StoreError
 
 FORMAT = 1
 
@@ -41,6 +41,10 @@ Mode = Literal["read", "export", "write", "amend", "clean"]
 READS = ("read", "export")
 
 T = TypeVar("T")
+
+
+class IndexLostError(StoreError):
+    """The index was damaged, and an empty one takes its place."""
 
 
 class Session(Protocol):

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any
 
 from ebbtide.errors import StoreError
-from ebbtide.store.backend import READS, SCHEMA, Mode, Session
+from ebbtide.store.backend import READS, SCHEMA, IndexLostError, Mode, Session
 from ebbtide.store.folder import Folder
 
 log = logging.getLogger("ebbtide")
@@ -101,12 +101,14 @@ class LocalBackend:
                 with self._connected(mode) as connection:
                     yield LocalSession(connection, self._files)
             except (OSError, sqlite3.Error) as error:
+                kind = StoreError
                 if _is_damage(error):
                     with suppress(OSError):
                         self._discard_index()
+                        kind = IndexLostError
                 cause = getattr(error, "strerror", None) or error
                 verb = "read" if mode in READS else "written"
-                raise StoreError(f"The store at {self._files.root} cannot be {verb}: {cause}.") from error
+                raise kind(f"The store at {self._files.root} cannot be {verb}: {cause}.") from error
 
     def shrink(self) -> None:
         with self._lock, suppress(OSError, sqlite3.Error):

@@ -12,7 +12,7 @@ import zstandard
 
 from ebbtide.errors import RecallError, StoreError
 from ebbtide.store import housekeeping
-from ebbtide.store.backend import Backend, Session, batches, decode, encode
+from ebbtide.store.backend import Backend, IndexLostError, Session, batches, decode, encode
 from ebbtide.store.base import CallRow, Hit, PlanRow, Removed, StateRow
 from ebbtide.store.cache import TextCache
 from ebbtide.store.claims import Claims
@@ -108,13 +108,14 @@ class SqlStore:
         return row
 
     def find_plan(self, keys: Sequence[bytes]) -> PlanRow | None:
-        found = self._last(keys, "SELECT key, id, touched FROM plans WHERE key IN ? ORDER BY revision")
-        if found is None:
-            return None
-        _, plan_id, touched = found
-        if self._clock() - touched > self._limits.renewal:
-            self._renew(plan_id)
-        return self._one_plan("id = ?", plan_id)
+        # That no plan is left is an answer, on which the caller stores its content again.
+        with suppress(IndexLostError):
+            if found := self._last(keys, "SELECT key, id, touched FROM plans WHERE key IN ? ORDER BY revision"):
+                _, plan_id, touched = found
+                if self._clock() - touched > self._limits.renewal:
+                    self._renew(plan_id)
+                return self._one_plan("id = ?", plan_id)
+        return None
 
     def plan(self, scope: str | None, handle: str | None) -> PlanRow | None:
         if handle is not None and not _is_ref(handle):
