@@ -139,3 +139,11 @@ def test_the_providers_own_compaction_is_counted_and_kept(start):
     assert session.compactor.prepare(session.host.request).tokens < before / 4
     session.work_until(2)
     assert [block for message in session.sent for block in message["content"]].count(checkpoint) == 1
+
+
+def test_a_note_never_comes_between_a_system_message_and_the_reply(start):
+    session = start()
+    session.host.history.append(shapes.lasting_message("anthropic", "Be brief."))
+    session.compactor.pin(session.host.request, "High water is at noon.")
+    session.work(2)
+    assert [message["role"] for message in session.sent[:4]] == ["user", "user", "system", "assistant"]

@@ -132,7 +132,7 @@ class Engine:
         model, plan = track.situation.envelope.model, track.plan
         found = track.running or self.writeback.waiting(track.history.keys) or filing.inherited_state(self.store, track)
         conversation = found.conversation if found else identity.name(os.urandom(10))
-        if found and found.model == model and found.length >= plan.length:
+        if found and found.model == model and found.length >= track.history.sure(plan.length):
             track.last_call = found.length, found.time
             return found
         if track.running:

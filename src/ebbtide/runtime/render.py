@@ -6,7 +6,7 @@ from typing import Any
 
 from ebbtide.core import notices
 from ebbtide.core.conversation import Envelope, History
-from ebbtide.core.plan import Plan
+from ebbtide.core.plan import Gap, Plan
 from ebbtide.core.tally import survivors
 from ebbtide.core.watch import Watch
 from ebbtide.dialects import Dialect
@@ -88,12 +88,13 @@ def lay_out(
     gaps = [gap for gap in reversed(plan.gaps) if gap.start >= plan.cut]
     index, length = plan.cut, len(messages)
     while True:
-        while gaps and gaps[-1].start <= index:
+        while gaps and _place(history, gaps[-1]) <= index:
             gap = gaps.pop()
             moved = [mark for at in range(gap.start, gap.end) for mark in history.marked.get(at, ())]
             layout.append([dialect.say([(notices.gap_text(plan, gap), moved[-1] if moved else None)])])
             remove(gap.start, gap.end)
-            index = max(index, gap.end)
+            if gap.start < gap.end:
+                index = max(index, gap.end)
         if index >= length or (index >= plan.length and not (waiting or labelled)):
             break
         message = history.messages[index]
@@ -110,6 +111,14 @@ def lay_out(
             add(index)
         index += 1
     return [*layout, waiting, slice(index, None)], not (waiting or labelled)
+
+
+def _place(history: History, gap: Gap) -> int:
+    """Where a gap's text goes. A note goes before system messages, which only a reply may follow."""
+    index = gap.start
+    while gap.start == gap.end and index and history.messages[index - 1].role == "system":
+        index -= 1
+    return index
 
 
 def _preface(dialect: Dialect, history: History, plan: Plan, markers: tuple[Any, Any]) -> Any:
