@@ -1,5 +1,6 @@
 """The commands that read logs, start-up included, and the page in Chromium."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -28,10 +29,13 @@ def size(log: Path) -> str:
 def commands(folder: Path) -> Iterator[list[object]]:
     for calls, repeat in (10, 2), (CALLS_IN_3_MB, 2), (CALLS_IN_3_MB * 10, 1):
         log = synthetic_log.write(folder / f"{calls}.jsonl", calls)
+        before = sum(os.times()[2:4])
+        elapsed = ebbtide("replay", log, "--html", folder / "report.html", repeat=repeat)
         yield [
             size(log),
             calls,
-            ebbtide("replay", log, "--html", folder / "report.html", repeat=repeat),
+            elapsed,
+            (sum(os.times()[2:4]) - before) / repeat,
             ebbtide("context", log),
             ebbtide("stats", log),
             ebbtide("compact", log, "--store", folder / f"store-{calls}"),
@@ -59,7 +63,7 @@ def page(folder: Path) -> Iterator[list[object]]:
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
-        header = "Log", "Calls", "replay --html", "context", "stats", "compact"
+        header = "Log", "Calls", "replay --html", "of which CPU", "context", "stats", "compact"
         table("Commands on a synthetic Claude Code log, in seconds", header, commands(Path(folder)))
         if CHROMIUM:
             table("A conversation of 10,000 calls, until the next frame", ("Action", "ms"), page(Path(folder)))
