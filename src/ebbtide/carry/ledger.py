@@ -17,6 +17,7 @@ _FENCED_COMMAND = re.compile(r"```(?:\w*bash\w*|sh|shell)\n(.*?)\n```", re.DOTAL
 _TEXT_OUTPUT = re.compile(r"<output>\n?(.*?)</output>", re.DOTALL)
 _CAMEL, _NAME_WORD = re.compile(r"(?<=[a-z])([A-Z])"), re.compile(r"[a-z]+")
 _LOOKING = {"get", "list", "search", "find", "read", "query", "lookup", "fetch", "view", "show", "think", "calculate"}
+_SIGNING_OFF = {"task_done", "attempt_completion", "finish", "final_answer"}
 _CHANGING = {
     "add", "book", "cancel", "create", "delete", "execute", "mark", "modify", "pay", "post", "refund", "remove",
     "replace", "run", "send", "set", "update", "write",
@@ -100,7 +101,7 @@ class Ledger:
                 shown_at = address[0] if sighting.kind in ("shown", "matched", "glimpsed") else index
                 viewed |= sighting.kind in ("shown", "glimpsed")
                 files[self.files.see(shown_at, sighting)] = None
-        binding = kind in ("answer", "snip") or (kind == "other" and not _only_looks(call.tool))
+        binding = kind in ("answer", "snip") or (kind == "other" and not _is_harmless(call.tool))
         step = Step(index, address, kind, call, result, tuple(filter(None, files)), viewed, binding)
         self.steps.append(step)
         self.by_kind[kind].append(step)
@@ -110,7 +111,7 @@ class Ledger:
 
 
 @lru_cache(maxsize=1_024)
-def _only_looks(tool: str) -> bool:
+def _is_harmless(tool: str) -> bool:
     """By its name. A name that also holds a verb of change, as get_and_cancel does, is not trusted."""
     words = set(_NAME_WORD.findall(_CAMEL.sub(r"_\1", tool).lower()))
-    return not words.isdisjoint(_LOOKING) and words.isdisjoint(_CHANGING)
+    return tool in _SIGNING_OFF or (not words.isdisjoint(_LOOKING) and words.isdisjoint(_CHANGING))

@@ -7,10 +7,10 @@ from posixpath import commonpath
 from ebbtide.core.estimate import weigh
 
 _FILE_NAME = r"[\w-][\w.-]{0,80}\.[a-z][a-z0-9]{0,5}(?![\w/-]|\.\w)"
-_NAME = re.compile(rf"(?<![\w/.@~-]){_FILE_NAME}")
+_NAME = re.compile(rf"(?:^|(?<=\d )|(?<=  )){_FILE_NAME}(?=\*?$|  )", re.MULTILINE)
 _FROM_SLASH = re.compile(rf"/(?:[\w.@~\[\]()-]{{0,80}}+/){{0,20}}+{_FILE_NAME}")
 _FOLDER = re.compile(r"[\w.@~-]*")
-_NOISE = re.compile(r"//|node_modules|__pycache__|\.git/|\.venv|site-packages")
+_NOISE = re.compile(r"//|node_modules|__pycache__|\.git/|\.venv|site-packages|\.(?:beam|class|o|pyc)$")
 MAX_SCANNED = 50_000
 
 

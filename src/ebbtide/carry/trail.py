@@ -21,7 +21,7 @@ _FIGURE = re.compile(r"\b(?=[\w.-]*[\d@])[\w@][\w.@-]*")
 """An id, an amount, a date or an address."""
 _VERBS = {"read": "read", "write": "wrote", "edit": "edited", "patch": "patched"}
 _WORTH = {"shell": 1.0, "agent": 2.0, "web": 0.7, "grep": 0.5, "glob": 0.3, "memory": 2.0, "skill": 0.5}
-NOVELTY = 3
+NOVELTY = 2
 LOOKBACK = 200
 """Rounds before the cut. Only binding steps are carried from further back."""
 HALF_LIFE = 25
@@ -99,7 +99,7 @@ def _remark_worth(scene: Scene, remark: Speech) -> float:
     """What the agent says on ending its turn is its conclusion."""
     following = scene.history.messages[remark.index + 1 : remark.index + 2]
     ends_turn = following and following[0].parts and following[0].role == "user"
-    return 1.5 if ends_turn and not _answers(scene, remark.index + 1) else 0.4
+    return 2.5 if ends_turn and not _answers(scene, remark.index + 1) else 0.7
 
 
 def _binding_line(step: Step, old: bool) -> str:

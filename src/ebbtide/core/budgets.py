@@ -1,13 +1,13 @@
 """A policy's thresholds, scaled to one window."""
 
-from math import sqrt
+from math import hypot, sqrt
 
 from msgspec import Struct
 
 from ebbtide.policy import Policy
 
 FULL_MARGINS_FROM = 128_000
-LEVELS_OFF_AT = 250_000
+LEVELS_OFF_AT = 220_000
 
 
 class Budgets(Struct, frozen=True, kw_only=True):
@@ -41,10 +41,10 @@ def budgets(
     limit = usable - policy.limit_margin * scale
     room = max(0.0, limit / density - fixed)
     # What is worth carrying grows far more slowly than the window does, and levels off.
-    reach = max(1.0, sqrt(room / (1 + room / LEVELS_OFF_AT)))
-    tail = min(27 * reach, room * 0.11) if policy.tail_tokens is None else policy.tail_tokens / density
-    carry = min(66 * reach, room * 0.34) if policy.carry_tokens is None else policy.carry_tokens / density
-    least = 26 / reach / (1 + widened / max(1.0, carry)) if policy.carry_tokens is None else 0
+    reach = max(1.0, sqrt(room / hypot(1, room / LEVELS_OFF_AT)))
+    tail = min(25 * reach, room * 0.11) if policy.tail_tokens is None else policy.tail_tokens / density
+    carry = min(62 * reach, room * 0.31) if policy.carry_tokens is None else policy.carry_tokens / density
+    least = 27 / reach / (1 + widened / max(1.0, carry)) if policy.carry_tokens is None else 0
     spill_chars = min(policy.spill_chars, max(400, int(room * 0.8)))
     return Budgets(
         window=window,
@@ -53,7 +53,7 @@ def budgets(
         ceiling=int(max(limit, usable - policy.block_margin * scale)),
         room=room,
         tail=min(tail, room * 0.4),
-        carry=min(carry + widened, room * 0.38),
+        carry=max(min(carry, room * 0.6), min(carry + widened, room * 0.38)),
         least=least,
         words=min(policy.words_tokens / density, room * 0.15),
         spill_chars=spill_chars,
