@@ -41,7 +41,7 @@ def ends(text: str, head: int, tail: int) -> tuple[str, str]:
 def shorten(text: str, weight: float) -> str:
     """The text if it is within this weight, else its start and end around a mark."""
     whole = weigh(text)
-    if whole <= weight:
+    if whole <= weight or not text:
         return text
     chars = max(160, int(len(text) * (weight - 12) / whole))
     if chars + 40 >= len(text):

@@ -98,7 +98,7 @@ class Anthropic(Dialect):
             return False
         if binding := field(thinking, "block_binding"):
             return bool(field(binding, "prefix_mismatch_behavior") == "drop_block")
-        return BINDING_BETA in (fields.get("betas") or ())
+        return BINDING_BETA in str(fields.get("betas"))
 
     def read(self, message: Json) -> Message:
         role = record(message)["role"]
@@ -174,7 +174,10 @@ class Anthropic(Dialect):
 
     def adorn(self, request: Json, policy: Policy) -> Json:
         if self._drops_blocks(request) and not field(request["thinking"], "block_binding"):
-            request["thinking"] = {**request["thinking"], "block_binding": {"prefix_mismatch_behavior": "drop_block"}}
+            request["thinking"] = {
+                **plain(request["thinking"]),
+                "block_binding": {"prefix_mismatch_behavior": "drop_block"},
+            }
         if policy.system_note:
             system = blocks_in({"system": plain(request.get("system") or None)}, "system")
             request["system"] = [*system, {"type": "text", "text": SYSTEM_NOTE}]
@@ -226,9 +229,10 @@ class Anthropic(Dialect):
         if usage is None:
             return None
         thought = count(field(usage, "output_tokens_details"), "thinking_tokens")
-        if passes := [entry for entry in field(usage, "iterations") or () if field(entry, "type") in _PASSES]:
+        entries, server = field(usage, "iterations"), field(usage, "server_tool_use")
+        if isinstance(entries, list) and (passes := [entry for entry in entries if field(entry, "type") in _PASSES]):
             usage = passes[-1]
-        elif (server := field(usage, "server_tool_use")) and any(plain(server).values()):
+        elif server and isinstance(uses := plain(server), dict) and any(uses.values()):
             return None  # a sum over passes, which says little of the prompt's size
         cached, written = count(usage, "cache_read_input_tokens"), count(usage, "cache_creation_input_tokens")
         prompt = count(usage, "input_tokens") + cached + written

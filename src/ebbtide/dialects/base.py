@@ -18,6 +18,9 @@ from ebbtide.policy import Policy
 
 Request = Mapping[str, Any]
 
+MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
+"""What a lens raises on JSON of the wrong shape."""
+
 _KINDS = {
     dict: "an object", list: "a list", str: "a string", int: "a number", float: "a number", bool: "a boolean",
     type(None): "null",

@@ -61,6 +61,14 @@ def _only_text(response: Any) -> str | None:
     return None
 
 
+def _system_parts(request: Request) -> list[Json]:
+    """The API also takes a lone part in place of the list."""
+    system = plain(_get(request, "systemInstruction")) or {}
+    if isinstance(system, str):
+        return [{"text": system}]
+    return [parts] if isinstance(parts := record(system).get("parts"), dict) else records(system, "parts")
+
+
 class Gemini(Dialect):
     name = "gemini"
     list_key = "contents"
@@ -71,7 +79,7 @@ class Gemini(Dialect):
         functions = [f for tool in tools for key in _spellings("functionDeclarations") for f in records(tool, key)]
         return Envelope(
             model=string(fields.get("model")).removeprefix("models/"),
-            **fixed_part(_get(fields, "systemInstruction"), tools),
+            **fixed_part(_system_parts(fields), tools),
             tools={string(function.get("name")): string(function.get("description")) for function in functions},
             max_output=_count(_get(fields, "generationConfig"), "maxOutputTokens"),
             max_bytes=18_000_000,
@@ -117,8 +125,8 @@ class Gemini(Dialect):
         return {"role": "user", "parts": [{"text": text} for text, _ in blocks]}
 
     def adorn(self, request: Json, policy: Policy) -> Json:
-        parts = field(plain(_get(request, "systemInstruction")), "parts") or []
-        return {**_drop(request, "systemInstruction"), "systemInstruction": {"parts": [*parts, {"text": SYSTEM_NOTE}]}}
+        parts = [*_system_parts(request), {"text": SYSTEM_NOTE}]
+        return {**_drop(request, "systemInstruction"), "systemInstruction": {"parts": parts}}
 
     def summary_request(self, request: Request, view: list[Any] | None, unsent: int, ask: Summarise) -> Json:
         fork, config = self.bare(request), {}

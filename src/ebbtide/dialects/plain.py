@@ -10,6 +10,7 @@ import msgspec
 from ebbtide.core.limits import MAX_DEPTH, too_deep
 from ebbtide.errors import InvalidRequestError
 
+MOST_COUNTED = 10**10
 ATOMS = frozenset({str, int, float, bool, type(None)})
 
 Json = dict[str, Any]
@@ -63,7 +64,7 @@ def field(value: Any, name: str) -> Any:
 
 def count(value: Any, name: str) -> int:
     number = value.get(name) if isinstance(value, dict) else getattr(value, name, None)
-    return number if type(number) is int and number > 0 else 0
+    return number if type(number) is int and 0 < number < MOST_COUNTED else 0
 
 
 def essence(value: Any) -> Any:

@@ -7,8 +7,9 @@ from typing import Any
 from ebbtide import dialects
 from ebbtide.core.effects import Failure, Overflow, Reply, Summarise
 from ebbtide.core.events import Usage
+from ebbtide.dialects.base import MALFORMED
 from ebbtide.dialects.failures import error_in, refusal
-from ebbtide.errors import EbbtideError, SettingsError
+from ebbtide.errors import SettingsError
 from ebbtide.runtime import render
 from ebbtide.runtime.drivers import Invoke, Steps
 from ebbtide.runtime.tracks import Track
@@ -26,8 +27,12 @@ class Asker:
 
     def ask(self, ask: Summarise) -> Steps[Reply | Failure]:
         if ask.instruction not in self._answers:
+            try:
+                request = self._build(ask)
+            except MALFORMED:
+                return Failure("a setting of the request is malformed")
             seconds = self.deadline - time.monotonic()
-            outcome = (yield Invoke(self._send, self._build(ask), seconds)) if seconds > 0 else TimeoutError()
+            outcome = (yield Invoke(self._send, request, seconds)) if seconds > 0 else TimeoutError()
             self._answers[ask.instruction] = answer = self._read(outcome)
             if isinstance(answer, Reply) and answer.usage:
                 self.usages.append(answer.usage)
@@ -73,7 +78,7 @@ class Asker:
         for dialect in own, dialects.twin(own):
             try:
                 reply = dialect.reply(dialect.plain(outcome))
-            except (LookupError, TypeError, AttributeError, EbbtideError):
+            except MALFORMED:
                 continue
             if reply.text or dialect is dialects.twin(own) or reply.stop != "end":
                 return reply

@@ -11,6 +11,7 @@ from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
 from ebbtide.core.text import encodable
 from ebbtide.core.toolbox import Toolbox
+from ebbtide.dialects.base import MALFORMED
 from ebbtide.dialects.plain import plain
 from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.policy import Policy
@@ -53,7 +54,7 @@ class Situations:
             envelope = dialect.envelope(fields, [dialect.plain(message) for message in lead])
         except EbbtideError:
             raise
-        except (KeyError, TypeError, AttributeError, ValueError) as error:
+        except MALFORMED as error:
             raise InvalidRequestError(
                 f"the model, system prompt or tools are not in the {dialect.name} format: {error}"
             ) from None
