@@ -31,7 +31,7 @@ def test_a_malformed_answer_is_a_failed_summary(start, dialect, answer):
     session = start(dialect, window=100_000)
     session.work(12)
     view = session.compactor.compact(session.host.request, summarizer=lambda request: answer)
-    assert [event.outcome for event in view.events] == ["failed", "degraded"]
+    assert [(event.level, event.outcome) for event in view.events] == [("autocompact", "failed"), ("collapse", "done")]
 
 
 @pytest.mark.parametrize(

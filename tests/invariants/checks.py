@@ -5,9 +5,10 @@ from itertools import pairwise
 
 
 def valid(player):
-    """Only an overflow is excused, since the fake counts in its own way; it must have been recovered from."""
+    """Excused, once recovered from: an overflow, and thinking that the host's own change of prompt invalidated."""
     provider = player.session.provider
-    assert [error for error in provider.rejected if error.kind != "overflow"] == []
+    refused = [error for error in provider.rejected if error.kind != "overflow"]
+    assert all(player.prompt_changed and "bound to a different" in str(error) for error in refused), refused
     assert all(call.prompt.tokens <= provider.window for call in provider.calls)
 
 

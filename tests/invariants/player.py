@@ -43,7 +43,7 @@ class Player:
         self.moments = []
         self.written = []
         self.lasting = []
-        self.checkpointed = False
+        self.checkpointed = self.prompt_changed = False
         self._newest = []
         self._amended = False
         self._reported = 0
@@ -115,6 +115,11 @@ class Player:
             session.restart()
         elif act == "retry":
             self._call(Reply("This reply is lost."))
+        elif act == "new prompt":
+            prompt = session.host.wire.opening(f"You are agent {next(self._labels)}.", (), False)
+            self.history[: len(prompt.get("messages", ()))] = prompt.pop("messages", ())
+            session.host.fields |= prompt
+            self._amended = self.prompt_changed = True
         elif act == "manual":
             session.compactor.compact(self.request, summarizer=session.provider.send)
         elif act == "pin":

@@ -1,17 +1,20 @@
 """The six invariants, on generated conversations, in every dialect and under every policy."""
 
 import json
+import re
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from ebbtide import Compactor
-from tests.fakes import DIALECTS, ProviderError, Reply
+from tests.fakes import DIALECTS, FakeProvider, Host, ProviderError, Reply, tool_loop
 from tests.invariants import checks
 from tests.invariants.conversations import conversations, examples
 from tests.invariants.player import Player
+from tests.invariants.session import filler
 
 POLICIES = ("default", "late", "classic", "classic-collapse", "pi")
 pytestmark = pytest.mark.parametrize("dialect", DIALECTS)
@@ -63,3 +66,30 @@ def test_a_newcomer_to_the_store_gives_the_same_view_of_the_history_read_from_js
                 view = newcomer.prepare(json.loads(json.dumps(player.request, sort_keys=True)))
             assert view.events == ()
             assert (view.request, view.tokens) == (first.request, first.tokens)
+
+
+@examples(5)
+@given(conversation=conversations(), policy=st.sampled_from(POLICIES))
+def test_a_rewind_shows_nothing_of_what_came_later(dialect, policy, conversation):
+    with tempfile.TemporaryDirectory() as store, Player(store, dialect, conversation, policy=policy) as player:
+        player.play().finish()
+        for moment in player.moments[::-3]:
+            view = player.session.compactor.prepare(moment.request)
+            written = set(re.findall(r"(?:begin|end)-\d+\.", json.dumps(moment.request)))
+            assert set(re.findall(r"(?:begin|end)-\d+\.", json.dumps(view.request))) <= written
+            player.session.call(Reply("Another way."), moment.request)
+        checks.valid(player)
+
+
+def test_one_compactor_serves_many_threads(dialect, tmp_path):
+    def converse(name):
+        provider = FakeProvider(dialect, tool_loop(30), window=6_000)
+        host = Host(dialect, thinking=True).say("The same opening.")
+        host.run(lambda request: compactor.call(provider.send, request), lambda call: filler(f"thread-{name}", 1_200))
+        return provider
+
+    with Compactor(store=tmp_path, window=6_000) as compactor, ThreadPoolExecutor(4) as pool:
+        for name, provider in enumerate(pool.map(converse, range(4))):
+            assert provider.rewrites and provider.rejected == []
+            shown = "".join(call.prompt.text for call in provider.calls)
+            assert set(re.findall(r"thread-(\d)", shown)) == {str(name)}

@@ -7,7 +7,7 @@ import pytest
 from ebbtide import Policy
 from ebbtide.core.effects import Reply as Answer
 from ebbtide.levels.summary_text import accept
-from tests.fakes import SECTIONS, Fault, Turn, nine_sections
+from tests.fakes import SECTIONS, Fault, Reply, Turn, nine_sections
 from tests.invariants.session import filler
 
 SUMMARY = nine_sections(Turn(0, {}, None)).text
@@ -163,11 +163,12 @@ def test_pi_cuts_results_to_two_thousand_characters_and_keeps_a_long_tail(start)
 
 
 def test_a_note_on_a_fold_is_written_from_the_originals(start):
-    note = lambda request: f"<summary>Saw {str(request).count('result of bash')} results.</summary>"  # noqa: E731
-    session = start(policy=Policy(fold_notes=True), summarizer=note)
+    note = {"summarizer": lambda turn: Reply("<summary>The wall is sound.</summary>")}
+    session = start(policy=Policy(fold_notes=True), fake=note)
+    session.use("bash", filler("first", 1_500), command="survey")
     session.work_until(1)
-    folded = session.done("collapse")[0].messages[1] // 2
-    assert f"Saw {folded} results." in session.shown.text
+    assert filler("first", 1_500) in session.provider.summaries[0].prompt.text
+    assert "The wall is sound." in session.shown.text
 
 
 def test_an_async_summariser_in_a_sync_call_fails_without_a_stray_coroutine(start):

@@ -4,7 +4,7 @@ import re
 
 from ebbtide.core.estimate import weigh
 
-_OUR_TAG = re.compile(r"<(?=\s*/?\s*ebbtide)", re.IGNORECASE)
+_OUR_TAG = re.compile(r"<(?=\s*+/?\s*+ebbtide)", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
