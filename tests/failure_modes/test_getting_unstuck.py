@@ -196,3 +196,12 @@ def test_a_summary_goes_through_the_sender_and_headers_of_the_call_that_needs_it
         session.work(1)
     for summary, call in pairwise(session.provider.exchanges):
         assert not summary.is_summary or summary.headers == call.headers
+
+
+@pytest.mark.parametrize("tool", ["read", "write", "bash", "todowrite", "exit_plan_mode", "refund"])
+def test_no_argument_is_so_long_that_its_carry_over_cannot_fit(start, tool):
+    session, endless = start(window=8_000), "/a/b/c.py\n" * 10_000
+    arguments = dict.fromkeys(("path", "content", "command", "plan"), endless)
+    session.use(tool, "Done.", todos=[{"content": endless}], **arguments)
+    session.work(2)
+    assert session.provider.rejected == []

@@ -4,6 +4,7 @@ import re
 
 from ebbtide.core.estimate import weigh
 
+ATTRIBUTE_CHARS = 500
 _OUR_TAG = re.compile(r"<(?=\s*+/?\s*+ebbtide)", re.IGNORECASE)
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -20,7 +21,9 @@ def fence(tag: str, body: str, **attributes: object) -> str:
 
 
 def _attribute(value: object) -> str:
-    return " ".join(str(value).replace('"', "'").replace("<", "&lt;").replace(">", "&gt;").splitlines())
+    text = str(value)
+    text = text if len(text) <= ATTRIBUTE_CHARS else f"{text[:ATTRIBUTE_CHARS]}…"
+    return " ".join(text.replace('"', "'").replace("<", "&lt;").replace(">", "&gt;").splitlines())
 
 
 def one_line(text: str, chars: int) -> str:
