@@ -7,6 +7,7 @@ import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import closing
+from itertools import count, islice
 from pathlib import Path
 
 from bench import sources
@@ -83,9 +84,9 @@ def rate(hits: list[bool]) -> str:
 
 def speed(name: str, place: str) -> list[object]:
     with Compactor(store=place) as compactor:
-        for number in range(1, 1_001):
-            messages = [*sources.history(6_000, number)][-1]
-            assert compactor.compact(sources.request(compactor, messages)).handle
+        requests = (sources.request(compactor, [*sources.history(6_000, first)][-1]) for first in count(1))
+        others = set(islice(filter(None, (compactor.compact(request).handle for request in requests)), 1_000))
+        assert len(others) == 1_000
         handle = sources.play(compactor, 1_050_000).handle
         asked = [query for _, query, _, _ in queries(pieces_of(compactor, handle), random.Random(1))]
         warm = [times(lambda query=query: compactor.search(handle, query), 1)[0] for query in asked]
