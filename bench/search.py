@@ -29,7 +29,7 @@ KINDS = {
 def queries(pieces: dict[str, str], chance: random.Random) -> Iterator[tuple[str, str, str, str]]:
     """The kind, the query, the piece that it is drawn from, and the text there."""
     for kind, pattern in KINDS.items():
-        found = sorted({(text.strip(), ref) for ref, piece in pieces.items() for text in re.findall(pattern, piece)})
+        found = [(text.strip(), ref) for ref in pieces for text in sorted({*re.findall(pattern, pieces[ref])})]
         for text, ref in chance.sample(found, min(EACH, len(found))):
             if kind != "words of a user":
                 yield kind, text, ref, text
