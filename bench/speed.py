@@ -15,7 +15,7 @@ import psutil
 
 from bench.conversations import DIALECTS, Conversation
 from bench.timing import best, table
-from ebbtide import Compactor
+from ebbtide import Compactor, Policy
 
 
 @contextmanager
@@ -28,19 +28,20 @@ def fresh(**options: Any) -> Iterator[Compactor]:
 def quiet_call(dialect: str, messages: int, objects: bool) -> tuple[float, float]:
     """The median of `prepare` and `record` on a new round that needs no rewrite, and of `==` on a deep copy."""
     conversation = Conversation(dialect, objects=objects).grow(messages // 2 - 20)
+    requests = [conversation.grow().request for _ in range(41)]
     copy = deepcopy(conversation.messages)
     ours, compared = [], []
     with fresh(window=100_000_000, policy="late") as compactor:
-        for _ in range(41):
-            copy += deepcopy(conversation.grow().messages[-2:])
-            request = conversation.request
+        for request in requests:
+            history = request.get("messages") or request.get("input") or request["contents"]
+            snapshot = copy[: len(history)]
             start = time.perf_counter()
             view = compactor.prepare(request)
             compactor.record(view, conversation.response(view.tokens))
             middle = time.perf_counter()
-            assert conversation.messages == copy
-            ours.append(middle - start)
+            assert history == snapshot
             compared.append(time.perf_counter() - middle)
+            ours.append(middle - start)
     return statistics.median(ours) * 1e3, statistics.median(compared) * 1e3
 
 
@@ -56,7 +57,7 @@ def first_sight(dialect: str, rounds: int, objects: bool) -> tuple[float, int]:
     return min(spent) * 1e3, view.full_tokens
 
 
-def folds(policy: str, window: int, wanted: int) -> tuple[float, int]:
+def folds(policy: str | Policy, window: int, wanted: int) -> tuple[float, int]:
     """The median call that folds, storing included, and the median size of the view before it."""
     conversation, spent, sizes = Conversation("anthropic", 4_000), [], []
     with fresh(window=window, policy=policy) as compactor:
@@ -94,19 +95,23 @@ def main() -> None:
 
     def quiet() -> Iterator[tuple[object, ...]]:
         for dialect, objects, form in forms:
-            short, (usual, compared), long = (quiet_call(dialect, n, bool(objects)) for n in (100, 1_000, 10_000))
-            yield dialect, form, short[0], usual, long[0], compared, usual / compared
+            short, usual, long = (quiet_call(dialect, n, bool(objects)) for n in (100, 1_000, 10_000))
+            yield dialect, form, short[0], *usual, usual[0] / usual[1], *long
 
     def first() -> Iterator[tuple[object, ...]]:
         for dialect, objects, form in forms:
             (small, _), (large, tokens) = (first_sight(dialect, n, bool(objects)) for n in (130, 1_300))
             yield dialect, form, tokens, large, small, large / small
 
-    header = "Dialect", "Messages as", "100", "1,000", "10,000", "== at 1,000", "Ratio"
+    header = "Dialect", "Messages as", "100", "1,000", "`==`", "Ratio", "10,000", "`==`"
     table("A call that needs no rewrite, by number of messages (ms)", header, quiet())
     table("First sight of a history (ms)", ("Dialect", "Messages as", "Tokens", "Whole", "A tenth", "Ratio"), first())
-    cases = ("default", 200_000, 15), ("late", 240_000, 7)
-    table("A call that folds", ("Policy", "ms", "Tokens before"), ((case[0], *folds(*case)) for case in cases))
+    cases = {
+        "A fold under the default policy": ("default", 200_000, 15),
+        "A fold at the limit": (Policy(early=False, microcompact=False), 240_000, 9),
+        "Clearing at the limit": ("late", 240_000, 3),
+    }
+    table("A call that rewrites", ("", "ms", "Tokens before"), ((name, *folds(*case)) for name, case in cases.items()))
     table("Import", ("ms",), [(import_time(),)])
     table("Memory", ("Conversations", "MB resident"), memory())
 

@@ -141,7 +141,7 @@ class Plan(Struct, frozen=True, omit_defaults=True):
 
     def hides(self, index: int) -> bool:
         """Whether a fold or a gap stands for this message."""
-        return index < self.cut or any(gap.start <= index < gap.end for gap in self.gaps)
+        return index < self.cut or bool(self.gaps and any(gap.start <= index < gap.end for gap in self.gaps))
 
     def drops_thinking(self, index: int) -> bool:
         return any(start <= index < end for start, end in self.unthought)

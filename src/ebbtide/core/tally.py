@@ -65,8 +65,13 @@ class Tally:
         self.advance(history)
 
     def advance(self, history: History) -> None:
-        start = self.cut + len(self.sums) - 1
-        self._add(history, history.weights[start:], history.media and _between(history.media, start, len(history)))
+        sums = self.sums
+        start = self.cut + len(sums) - 1
+        if history.lasting or history.media:
+            self._add(history, history.weights[start:], _between(history.media, start, len(history)))
+        else:
+            for weight in history.weights[start:]:
+                sums.append(sums[-1] + weight)
 
     def _add(self, history: History, weights: list[float], media: list[Address]) -> None:
         sums = self.sums

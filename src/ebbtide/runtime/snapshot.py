@@ -42,6 +42,8 @@ class Snapshot:
         start = len(settled)
         end = start + len(recent)
         newest = values[start:end]
+        if not (start or self._copies) and newest == recent:
+            return []
         # Lending the list its missing end spares a copy of the caller's, which would touch every message.
         settled += values[start:]
         try:
