@@ -13,7 +13,7 @@ RESULT = Message("user", (Part("result", 100, id="a"),))
 def history_of(*messages):
     history = History("")
     for message in messages:
-        history.append(message, message.digest())
+        history.append(message)
     return history
 
 

@@ -114,8 +114,7 @@ class History:
 
     def __init__(self, scope: str) -> None:
         self.messages: list[Message] = []
-        self.keys = [identity.root(scope)]
-        """keys[n] identifies the first n messages."""
+        self._keys = [identity.root(scope)]
         self.weights: list[float] = []
         self.sums = [0.0]
         """sums[n] is the weight of the first n messages."""
@@ -136,7 +135,15 @@ class History:
     def __len__(self) -> int:
         return len(self.messages)
 
-    def append(self, message: Message, digest: bytes) -> None:
+    @property
+    def keys(self) -> list[bytes]:
+        """keys[n] identifies the first n messages. Most calls need none, so they are made on demand, on any thread."""
+        keys, messages = self._keys, self.messages
+        for n in range(len(keys), len(messages) + 1):
+            keys[n : n + 1] = [identity.link(keys[n - 1], messages[n - 1].digest())]
+        return keys
+
+    def append(self, message: Message) -> None:
         index, weight = len(self.messages), 0.0
         if message.role == "assistant" and index and self.messages[-1].role != "assistant":
             if not self._open:
@@ -164,7 +171,6 @@ class History:
         if message.markers:
             self.marked[index] = message.markers
         self.messages.append(message)
-        self.keys.append(identity.link(self.keys[-1], digest))
         self.weights.append(weight)
         self.sums.append(self.sums[-1] + weight)
         if self.sums[-1] > MAX_HISTORY_TOKENS:

@@ -2,10 +2,12 @@
 
 A byte-pair tokenizer first cuts text into runs (a word, a number, some punctuation, line ends) and then spends more
 tokens on the longer and rarer ones. So each run has a price for starting, and each byte a price of its own. Prices are
-written into translation tables as set bits, which lets one population count add them up at C speed.
+written into translation tables, those of runs as set bits, so that they are added up at C speed.
 """
 
 from string import ascii_lowercase, ascii_uppercase, digits, punctuation
+
+from stringzilla import bytesum, translate
 
 _RUN_UNIT, _BYTE_UNIT = 0.5, 0.12
 
@@ -25,15 +27,16 @@ _PRICES = (
     (b"\xe2", 0b10000000, 2),  # typographic marks, arrows, box drawing
     (bytes(range(0xF0, 0x100)), 0b10000000, 8),  # emoji
 )
-_BY_BYTE = {byte: (run, (1 << units) - 1) for members, run, units in _PRICES for byte in members}
+_BY_BYTE = {byte: (run, units) for members, run, units in _PRICES for byte in members}
 _RUN_BITS = bytes(_BY_BYTE[byte][0] for byte in range(256))
-_BYTE_BITS = bytes(_BY_BYTE[byte][1] for byte in range(256))
+_BYTE_UNITS = bytes(_BY_BYTE[byte][1] for byte in range(256))
 _as_int = int.from_bytes
 
 
 def weigh(text: str) -> float:
     """About how many tokens a current tokenizer makes of this text."""
     data = text.encode("utf-8", "surrogatepass")
-    runs = _as_int(data.translate(_RUN_BITS))
+    runs = _as_int(translate(data, _RUN_BITS))
     starts = runs ^ (runs & (runs >> 8))
-    return starts.bit_count() * _RUN_UNIT + _as_int(data.translate(_BYTE_BITS)).bit_count() * _BYTE_UNIT
+    units: int = bytesum(translate(data, _BYTE_UNITS))
+    return starts.bit_count() * _RUN_UNIT + units * _BYTE_UNIT

@@ -190,7 +190,7 @@ class Engine:
                 self.situations.truncated(track, counted.prompt, view.tokens)
             length = track.history.sure(ticket.length)
             track.running = running = Running(running.conversation, running.model, length, ticket.time, meter, epoch)
-            self.writeback.state(track, track.history.keys[length], running)
+            self.writeback.state(track, running)
         self.writeback.call(journal.deferred(view, usage, running.conversation))
         return None
 

@@ -17,6 +17,7 @@ from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
 from ebbtide.core.watch import Watch
 from ebbtide.dialects import Dialect
+from ebbtide.dialects.shape import MALFORMED
 from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.runtime.snapshot import Snapshot
 
@@ -44,8 +45,7 @@ class Running(Struct, frozen=True, gc=False):
 class Track:
     def __init__(self, scope: str, dialect: Dialect) -> None:
         self.scope, self.dialect = scope, dialect
-        self.history, self.snapshot, self.tip = History(scope), Snapshot(dialect.watched), b""
-        self.size = 0.0
+        self.history, self.snapshot = History(scope), Snapshot(dialect.watched)
         self.plan = self.filed = NO_PLAN
         """The plan in force, and the last one that is known to be in the store."""
         self.unsaved: dict[str, str] = {}
@@ -98,9 +98,7 @@ class Track:
         history, snapshot, dialect = self.history, self.snapshot, self.dialect
         for index in range(len(history.messages), len(messages)):
             copy = snapshot.append(messages[index])
-            message = read(dialect, copy, index, snapshot.plain)
-            self.tip = message.digest()
-            history.append(message, self.tip)
+            history.append(read(dialect, copy, index, snapshot.plain))
 
 
 def read(dialect: Dialect, raw: Any, index: int, is_plain: bool = False) -> Message:
@@ -108,18 +106,24 @@ def read(dialect: Dialect, raw: Any, index: int, is_plain: bool = False) -> Mess
         return dialect.read(raw if is_plain else dialect.plain(raw))
     except EbbtideError as error:
         raise type(error)(f"message {index}: {error}") from None
-    except (KeyError, TypeError, AttributeError, ValueError) as error:
+    except MALFORMED as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)
         cause = cause if isinstance(error, KeyError | ValueError) else f"a field has the wrong type ({cause})"
         raise InvalidRequestError(f"message {index} is not in the {dialect.name} format: {cause}") from None
+
+
+Tip = tuple[str, int, bytes]
+"""A scope, a length, and the digest of the last message."""
 
 
 class Tracks:
     """A track is taken out while a call works on it, so no two threads ever share one."""
 
     def __init__(self) -> None:
-        self._idle: OrderedDict[Track, None] = OrderedDict()
-        self._by_tip: dict[tuple[str, int, bytes], list[Track]] = {}
+        self._latest: Track | None = None
+        """The likeliest to be wanted next. It is indexed only when another takes its place."""
+        self._idle: OrderedDict[Track, tuple[Tip, float]] = OrderedDict()
+        self._by_tip: dict[Tip, list[Track]] = {}
         self._size = 0.0
         self._lock = threading.Lock()
 
@@ -128,46 +132,57 @@ class Tracks:
         if len(messages) > MAX_MESSAGES:
             raise too_many(len(messages), "messages", MAX_MESSAGES)
         with self._lock:
-            newest = next(reversed(self._idle), None)
-        track = newest if newest and self._claim(newest, scope, dialect, messages) else None
-        for index in range(len(messages) - 1, max(-1, len(messages) - LOOKBACK), -1) if newest and not track else ():
+            latest, self._latest = self._latest, None
+        if latest and self._fits(latest, scope, dialect, messages):
+            return latest
+        for index in range(len(messages) - 1, max(-1, len(messages) - LOOKBACK), -1) if self._idle else ():
             tip = scope, index + 1, read(dialect, messages[index], index).digest()
-            candidates = tuple(self._by_tip.get(tip, ()))[::-1]
-            if track := next((found for found in candidates if self._claim(found, scope, dialect, messages)), None):
-                break
-        return track or Track(scope, dialect)
+            for track in tuple(self._by_tip.get(tip, ()))[::-1]:
+                with self._lock:
+                    taken = self._remove(track)
+                if taken and self._fits(track, scope, dialect, messages):
+                    return track
+        return Track(scope, dialect)
 
-    def _claim(self, track: Track, scope: str, dialect: Dialect, messages: list[Any]) -> bool:
-        if track.scope != scope or track.dialect is not dialect or len(track.history.messages) > len(messages):
-            return False
-        with self._lock:
-            if track not in self._idle:
-                return False
-            self._remove(track)
-        if track.follows(messages):
+    def _fits(self, track: Track, scope: str, dialect: Dialect, messages: list[Any]) -> bool:
+        """If it does not, it is put back."""
+        if track.scope == scope and track.dialect is dialect and track.follows(messages):
             return True
-        self.give_back(track)
+        with self._lock:
+            self._index(track)
         return False
 
     def give_back(self, track: Track) -> None:
-        history = track.history
-        track.size = history.sums[-1] + history.media_bytes / 4 + 200 * len(history.messages)
         with self._lock:
-            self._idle[track] = None
-            self._by_tip.setdefault((track.scope, len(history.messages), track.tip), []).append(track)
-            self._size += track.size
-            while len(self._idle) > MAX_TRACKS or (self._size > MAX_WEIGHT and len(self._idle) > 1):
-                self._remove(next(iter(self._idle)))
+            if self._latest:
+                self._index(self._latest)
+            self._latest = track
 
     def forget(self, scope: str) -> None:
         with self._lock:
+            if self._latest and self._latest.scope == scope:
+                self._latest = None
             for track in [track for track in self._idle if track.scope == scope]:
                 self._remove(track)
 
-    def _remove(self, track: Track) -> None:
-        del self._idle[track]
-        self._size -= track.size
-        tip = track.scope, len(track.history.messages), track.tip
+    def _index(self, track: Track) -> None:
+        history = track.history
+        if not history.messages:
+            return
+        tip = track.scope, len(history), history.messages[-1].digest()
+        size = history.sums[-1] + history.media_bytes / 4 + 200 * len(history)
+        self._idle[track] = tip, size
+        self._by_tip.setdefault(tip, []).append(track)
+        self._size += size
+        while len(self._idle) >= MAX_TRACKS or (self._size > MAX_WEIGHT and len(self._idle) > 1):
+            self._remove(next(iter(self._idle)))
+
+    def _remove(self, track: Track) -> bool:
+        if track not in self._idle:
+            return False
+        tip, size = self._idle.pop(track)
+        self._size -= size
         self._by_tip[tip].remove(track)
         if not self._by_tip[tip]:
             del self._by_tip[tip]
+        return True

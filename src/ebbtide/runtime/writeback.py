@@ -20,13 +20,13 @@ log = logging.getLogger("ebbtide")
 class Writeback:
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._states: dict[Track, tuple[bytes, Running]] = {}
+        self._states: dict[Track, Running] = {}
         self._calls: deque[Callable[[], CallRow]] = deque(maxlen=MAX_WAITING)
         self._timer: threading.Timer | None = None
         self._flushing = threading.Lock()
 
-    def state(self, track: Track, key: bytes, running: Running) -> None:
-        self._states[track] = key, running
+    def state(self, track: Track, running: Running) -> None:
+        self._states[track] = running
         self._schedule()
 
     def call(self, row: Callable[[], CallRow]) -> None:
@@ -35,8 +35,11 @@ class Writeback:
 
     def waiting(self, keys: list[bytes]) -> Running | None:
         """The newest state along these keys that is not yet written."""
-        states = self._states.copy().values()
-        found = [state for key, state in states if state.length < len(keys) and keys[state.length] == key]
+        found = [
+            state
+            for track, state in self._states.copy().items()
+            if state.length < len(keys) and keys[state.length] == track.history.keys[state.length]
+        ]
         return max(found, key=lambda state: state.length, default=None)
 
     def _schedule(self) -> None:
@@ -52,7 +55,8 @@ class Writeback:
             self._timer = None
             states = []
             for track in list(self._states):
-                key, running = self._states.pop(track)
+                running = self._states.pop(track)
+                key = track.history.keys[running.length]
                 replaces = None if track.noted == key else track.noted
                 states.append(StateRow(track.scope, key, replaces, msgspec.json.encode(running)))
                 track.noted = key
