@@ -86,7 +86,7 @@ def test_codex_declares_its_shell_in_the_input(start):
 def test_no_cut_falls_inside_what_the_server_ran(items):
     history = History("")
     for item in [{"role": "user", "content": "Go."}, *items, {"role": "assistant", "content": "Done."}]:
-        history.append(dialects.RESPONSES.read(item), b"")
+        history.append(dialects.RESPONSES.read(item))
     assert history.rounds == [1]
 
 

@@ -17,6 +17,7 @@ Address = tuple[int, int]
 
 TEXT_FRAME, CALL_FRAME, RESULT_FRAME = 4, 20, 12
 """Tokens that a provider spends around each kind of part."""
+_as_json = json.JSONEncoder(ensure_ascii=False, sort_keys=True).encode
 
 
 class Part(Struct, frozen=True, gc=False):
@@ -80,7 +81,9 @@ def result_part(id: str, text: str, failed: bool = False) -> Part:
 
 
 def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, sort_keys=True)
+    if isinstance(value, str):
+        return value
+    return str(value) if type(value) is int else _as_json(value)
 
 
 class Envelope(Struct, frozen=True, kw_only=True):

@@ -68,7 +68,8 @@ class Draft:
         """The plan to file. It stops short of closing reminders that it leaves alone, so that it outlasts them."""
         plan, base = self.plan, self.base
         length = max(base.length, self.history.sure(plan.length))
-        touched = (plan.cut - 1, *(gap.end for gap in plan.gaps), *(item.index for item in (*plan.edits, *plan.pins)))
+        touched = [plan.cut - 1, *(gap.end for gap in plan.gaps)]
+        touched += [edit.index for edit in plan.edits] + [pin.index for pin in plan.pins]
         if length == plan.length or max(touched) >= length:
             return plan
         return structs.replace(
@@ -98,6 +99,24 @@ class Draft:
         )
         self.change(basis=self.situation.basis(self.plan))
         self.budgets = self.situation.budgets(self.plan)
+
+    def folding_level(self) -> Level | None:
+        """The level in whose name a span is folded when there is no summary. None if all are off."""
+        policy = self.policy
+        if policy.snip and policy.drop_oldest:
+            return "snip"
+        return (
+            "collapse" if policy.collapse else "autocompact" if policy.autocompact else "snip" if policy.snip else None
+        )
+
+    def redirect(self) -> None:
+        """Report that the notices now name another way back, or none."""
+        plan = self.plan
+        if plan.fold or plan.edits or any(gap.refs for gap in plan.gaps):
+            level = (self.folding_level() if plan.fold else plan.edits[0].level if plan.edits else None) or "snip"
+            before = self.meter.expect(self.situation.envelope.weight + self.opening_weight)
+            refs, reason = self.rewrite_from(0), "the way back has changed, and the notices with it"
+            self.events.append(Event(level, reason, before, self.tokens, refs, (0, len(self.history)), plan.handle))
 
     def strip_thinking(self) -> None:
         before, refs = self.tokens, self.rewrite_from(0, force=True)
