@@ -237,7 +237,7 @@ def test_paths_are_no_longer_given_once_reading_one_has_failed(start):
     [path] = re.findall(r"/\S+\.txt", session.look().text)
     session.use("bash", f"cat: {path}: No such file or directory", command=f"cat {path}")
     results = [piece.text for piece in session.look().pieces if piece.kind == "result"]
-    assert path not in results[0]
+    assert path not in results[0] and "the way back has changed" in session.events[-1].reason
 
 
 def test_a_screenshot_in_the_newest_result_survives_a_fold_under_manual_thinking(start):

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from ebbtide import RecallError, StoreError
 from tests.fakes import Call, Reply, shapes
 from tests.fakes.anthropic_rules import BINDING_BETA
+from tests.fakes.host import SCHEMA
 from tests.invariants.conversations import Text
 from tests.invariants.session import WAYS_BACK, Session
 
@@ -46,6 +47,7 @@ class Player:
         self.checkpointed = self.prompt_changed = False
         self._newest = []
         self._amended = False
+        self._recalls = True
         self._reported = 0
         self._running = []
         self._labels = iter(range(10**9))
@@ -119,6 +121,11 @@ class Player:
             prompt = session.host.wire.opening(f"You are agent {next(self._labels)}.", (), False)
             self.history[: len(prompt.get("messages", ()))] = prompt.pop("messages", ())
             session.host.fields |= prompt
+            self._amended = self.prompt_changed = True
+        elif act == "new tools" and self.conversation.way_back == "tools":
+            self._recalls = not self._recalls
+            tools = [(name, SCHEMA) for name in WAYS_BACK["tools" if self._recalls else "files"]]
+            session.host.fields["tools"] = session.host.wire.opening("", tools, False)["tools"]
             self._amended = self.prompt_changed = True
         elif act == "manual":
             session.compactor.compact(self.request, summarizer=session.provider.send)

@@ -8,7 +8,6 @@ from ebbtide.carry.ledger import Ledger
 from ebbtide.carry.scene import Reader
 from ebbtide.core.draft import Draft
 from ebbtide.core.effects import Failure, Reply, Summarise
-from ebbtide.core.events import Level
 from ebbtide.core.tally import lasting_weight
 from ebbtide.core.watch import LEAST_COLD_GAIN, LEAST_GAIN, Trigger, Watch, unreachable
 from ebbtide.errors import WindowTooSmallError
@@ -95,7 +94,9 @@ def _take_stock(draft: Draft, call: Call) -> Trigger | None:
         elif base.pieces and unreachable(history.messages[address[0]].parts[address[1]], made, base.basis.way.folder):
             draft.change(paths_failed=True)
             draft.change(basis=draft.situation.basis(draft.plan))
-    if base.unsettled or (base.pieces and base.basis.way != draft.plan.basis.way):
+    if base.pieces and base.basis.way != draft.plan.basis.way:
+        draft.redirect()
+    if base.unsettled:
         draft.rewrite_from(0)
     if draft.situation.labelled:
         snip.snip_marked(draft, call.ledger())
@@ -110,7 +111,6 @@ def _shed_media(draft: Draft, refused: bool) -> None:
 
 def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     policy, budgets, reason = draft.policy, draft.budgets, REASONS[trigger]
-    folders: dict[Level, bool] = {"collapse": policy.collapse, "autocompact": policy.autocompact, "snip": policy.snip}
     goal = budgets.room * GOAL
     if trigger in ("overflow", "tight"):
         goal = min(goal, draft.tally.weight * 0.6)
@@ -124,7 +124,7 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
         return
     if trigger == "limit" and not (policy.early and lossless and policy.collapse) and _clearing_suffices(draft, goal):
         return
-    level = "snip" if policy.drop_oldest and policy.snip else next((name for name, on in folders.items() if on), None)
+    level = draft.folding_level()
     if level is None:
         return
 

@@ -11,20 +11,9 @@ from ebbtide.core.estimate import weigh
 from ebbtide.core.events import Usage
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects import media
-from ebbtide.dialects.base import (
-    Dialect,
-    Request,
-    arguments_of,
-    blocks_in,
-    fixed_part,
-    is_text,
-    record,
-    records,
-    result_of,
-    string,
-    without,
-)
+from ebbtide.dialects.base import Dialect, Request, arguments_of, fixed_part, is_text, result_of, without
 from ebbtide.dialects.plain import Json, count, essence, field, plain
+from ebbtide.dialects.shape import blocks_in, record, records, string
 from ebbtide.policy import Policy
 
 MAX_MARKERS = 4

@@ -8,19 +8,10 @@ from ebbtide.core.conversation import Envelope, Message, Part, call_part
 from ebbtide.core.effects import Reply, Summarise
 from ebbtide.core.estimate import weigh
 from ebbtide.core.notices import SYSTEM_NOTE
-from ebbtide.dialects.base import (
-    Request,
-    arguments_of,
-    fixed_part,
-    is_text,
-    record,
-    records,
-    result_of,
-    string,
-    without,
-)
+from ebbtide.dialects.base import Request, arguments_of, fixed_part, is_text, result_of, without
 from ebbtide.dialects.openai import CACHE_KEYS, SYSTEM_ROLES, OpenAIDialect
 from ebbtide.dialects.plain import Json, count, plain
+from ebbtide.dialects.shape import record, records, string
 from ebbtide.policy import Policy
 
 _REASONING = ("reasoning", "reasoning_content", "reasoning_details", "thinking_blocks")

@@ -14,18 +14,9 @@ from ebbtide.core.estimate import weigh
 from ebbtide.core.events import Usage
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects import media
-from ebbtide.dialects.base import (
-    Dialect,
-    Request,
-    arguments_of,
-    fixed_part,
-    record,
-    records,
-    result_of,
-    string,
-    without,
-)
+from ebbtide.dialects.base import Dialect, Request, arguments_of, fixed_part, result_of, without
 from ebbtide.dialects.plain import Json, count, field, plain
+from ebbtide.dialects.shape import record, records, string
 from ebbtide.policy import Policy
 
 _OUTPUT_SETTINGS = (

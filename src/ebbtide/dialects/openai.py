@@ -8,8 +8,9 @@ import msgspec
 from ebbtide.core.conversation import Part, text_part
 from ebbtide.core.events import Usage
 from ebbtide.dialects import media
-from ebbtide.dialects.base import Dialect, Request, blocks_in, is_text, string, without
+from ebbtide.dialects.base import Dialect, Request, is_text, without
 from ebbtide.dialects.plain import Json, count, field
+from ebbtide.dialects.shape import blocks_in, string
 
 MARKER = "prompt_cache_breakpoint"
 SYSTEM_ROLES = ("system", "developer")

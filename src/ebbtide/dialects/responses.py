@@ -10,19 +10,10 @@ from ebbtide.core.effects import Reply, Summarise
 from ebbtide.core.estimate import weigh
 from ebbtide.core.notices import SYSTEM_NOTE
 from ebbtide.dialects import media
-from ebbtide.dialects.base import (
-    Request,
-    arguments_of,
-    fixed_part,
-    is_text,
-    record,
-    records,
-    result_of,
-    string,
-    without,
-)
+from ebbtide.dialects.base import Request, arguments_of, fixed_part, is_text, result_of, without
 from ebbtide.dialects.openai import CACHE_KEYS, SYSTEM_ROLES, OpenAIDialect
 from ebbtide.dialects.plain import Json, count, essence, field, plain
+from ebbtide.dialects.shape import record, records, string
 from ebbtide.policy import Policy
 
 _STATE = {"additional_tools", "configuration_update", "mcp_list_tools", "compaction"}

@@ -4,7 +4,6 @@ import re
 
 from ebbtide.core.conversation import Address, Part
 from ebbtide.core.draft import Draft
-from ebbtide.core.events import Level
 from ebbtide.core.text import shorten
 from ebbtide.core.toolbox import PATH, argument
 
@@ -21,9 +20,8 @@ def restore(draft: Draft) -> None:
     for address, part in list(draft.editable(draft.history.unsent())):
         if is_stub(part) and not draft.edit_at(address) and (found := _hidden_read(draft, address)):
             at, read = found
-            edit, policy = draft.edit_at(at), draft.policy
-            fold: Level = "collapse" if policy.collapse else "autocompact" if policy.autocompact else "snip"
-            level = edit.level if edit else fold if at[0] < draft.plan.cut else "snip"
+            edit = draft.edit_at(at)
+            level = (edit.level if edit else draft.folding_level() if at[0] < draft.plan.cut else None) or "snip"
             notice = f"The earlier read, in message #{at[0]}, has left the view, so its text follows."
             text = shorten(read.text, (draft.budgets.limit - draft.tokens) / draft.plan.density * 0.7)
             draft.replace(address, part, level, notice, part.text, text, refs=draft.keep_part(at, read))

@@ -7,8 +7,8 @@ from typing import Any
 from ebbtide import dialects
 from ebbtide.core.effects import Failure, Overflow, Reply, Summarise
 from ebbtide.core.events import Usage
-from ebbtide.dialects.base import MALFORMED
 from ebbtide.dialects.failures import error_in, refusal
+from ebbtide.dialects.shape import MALFORMED
 from ebbtide.errors import SettingsError
 from ebbtide.runtime import render
 from ebbtide.runtime.drivers import Invoke, Steps

@@ -11,8 +11,8 @@ from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
 from ebbtide.core.text import encodable
 from ebbtide.core.toolbox import Toolbox
-from ebbtide.dialects.base import MALFORMED
 from ebbtide.dialects.plain import plain
+from ebbtide.dialects.shape import MALFORMED
 from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.policy import Policy
 from ebbtide.runtime import catalogue
