@@ -205,3 +205,13 @@ def test_no_argument_is_so_long_that_its_carry_over_cannot_fit(start, tool):
     session.use(tool, "Done.", todos=[{"content": endless}], **arguments)
     session.work(2)
     assert session.provider.rejected == []
+
+
+@pytest.mark.parametrize("size", range(7_000, 15_000, 1_000))
+def test_a_reply_that_nearly_fills_the_window_still_leaves_a_view_within_the_limit(start, size):
+    session = start("chat", window=4_096, policy="pi")
+    session.work_until(1)
+    session.host.history.append(shapes.lasting_message("chat", filler("rules", 2_000)))
+    session.answer(filler("reply", size))
+    view = session.compactor.prepare(session.say("Go on.").host.request)
+    assert view.tokens <= view.limit

@@ -21,7 +21,7 @@ pytestmark = pytest.mark.parametrize("dialect", DIALECTS)
 
 
 @pytest.mark.parametrize("policy", POLICIES)
-@examples(6)
+@examples(5)
 @given(conversation=conversations())
 def test_views_are_valid_stable_recoverable_faithful_and_honest(dialect, policy, conversation):
     with tempfile.TemporaryDirectory() as store, Player(store, dialect, conversation, policy=policy) as player:

@@ -129,8 +129,9 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
         return
 
     spare = goal * 0.3 if trigger in ("overflow", "tight") else max(goal * 0.3, LEAST_FOLD)
-    goal = max(goal, min(budgets.room * 0.97, newest + spare))
-    quoted = trigger in ("orphan", "thinking") or newest > goal * 0.9 or _thinking_is_due(draft)
+    if trigger != "tight":
+        goal = max(goal, min(budgets.room * 0.97, newest + spare))
+    quoted = trigger in ("orphan", "thinking", "tight") or newest > goal * 0.9 or _thinking_is_due(draft)
     tail = min(budgets.tail if lossless or policy.tail_tokens else budgets.room * 0.4, (goal - newest) * 0.6)
     rounds = policy.tail_rounds if lossless or policy.tail_rounds == 1 else len(draft.history)
     cut = len(draft.history) if quoted else _first_cut(draft, rounds, tail, shrinks=lossless)
