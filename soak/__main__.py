@@ -1,6 +1,7 @@
 """python -m soak [CALLS]: exits with 1 if anything was invalid, oversized, crossed, lost or leaked."""
 
 import itertools
+import json
 import sys
 import tempfile
 import time
@@ -20,8 +21,10 @@ from tests.proxy.harness import Client, events_of
 
 CONVERSATIONS, WINDOW, AT_ONCE, STAGES = 200, 8_000, 8, 10
 MOST_ATTEMPTS = 50
-LEAK = 1.25
-"""The old proxy leaks if it is so much larger than the young one, which holds the same conversations."""
+CALLS_PER_MEGABYTE = 1_000
+"""Sets the cap of the cache, which the conversations then outgrow in the second stage."""
+FULL_STAGE, FLAT = 3, 1.15
+"""Memory is flat if no proxy is ever so much larger than the long-lived one was at the end of this stage."""
 FAULTS = (
     "invalid requests",
     "oversized requests",
@@ -30,7 +33,7 @@ FAULTS = (
     "refs that cannot be recalled",
     "results neither in view nor recalled",
     "warnings and errors in the logs",
-    "memory leaks",
+    "stages in which memory was not flat",
 )
 
 
@@ -38,6 +41,7 @@ class Soak:
     def __init__(self, conversations, referee, fleet):
         self.conversations, self.referee, self.fleet = conversations, referee, fleet
         self.attempts = itertools.count()
+        self.megabytes = []
 
     def call(self, conversation):
         """One model call, sent again as a client would while a proxy is away."""
@@ -62,27 +66,36 @@ class Soak:
         started = time.monotonic()
         with ThreadPoolExecutor(AT_ONCE) as pool:
             for stage in range(STAGES):
-                for round in range(rounds):
+                for turn in range(rounds):
                     calls = pool.map(self.call, self.conversations)
-                    if round == 1:
+                    if turn == 1:
                         next(calls)
                         self.fleet.restart(min(stage, 1))
                     list(calls)
-                yield (stage + 1) * rounds * CONVERSATIONS, int(time.monotonic() - started), *self.fleet.megabytes()
+                self.megabytes.append(self.fleet.megabytes())
+                histories = sum(len(json.dumps(conversation.host.request)) for conversation in self.conversations)
+                seconds = int(time.monotonic() - started)
+                yield (stage + 1) * rounds * CONVERSATIONS, seconds, round(histories / 1e6), *self.megabytes[-1]
+
+    def stages_not_flat(self):
+        full = self.megabytes[FULL_STAGE - 1][0]
+        return sum(max(sizes) > full * FLAT for sizes in self.megabytes[FULL_STAGE:])
 
 
 def main(calls):
     conversations = [Conversation(number) for number in range(CONVERSATIONS)]
     referee, refs = Referee(conversations, WINDOW), 0
     findings = referee.findings
+    rounds, cap = max(2, calls // (CONVERSATIONS * STAGES)), calls / CALLS_PER_MEGABYTE
     with Postgres() as postgres, FakeServer(referee) as upstream, tempfile.TemporaryDirectory() as logs:
         database = postgres.new_database()
-        with Fleet(upstream.url, database, Path(logs), WINDOW) as fleet:
+        with Fleet(upstream.url, database, Path(logs), WINDOW, cap) as fleet:
             soak = Soak(conversations, referee, fleet)
-            header = "Calls", "Seconds", "MB, long-lived proxy", "MB, proxy restarted in this stage"
-            table("Soak: memory", header, soak.stages(max(2, calls // (CONVERSATIONS * STAGES))))
-            old, young = fleet.megabytes()
-        findings["memory leaks"] += old > young * LEAK
+            header = "Calls", "Seconds", "MB of JSON", "MB, long-lived proxy", "MB, proxy restarted in this stage"
+            table(f"Soak: memory, with cache_megabytes = {cap:g}", header, soak.stages(rounds))
+        print(f"The cap is below the default, so that the cache is full early. From stage {FULL_STAGE} on, ", end="")
+        print(f"memory may grow by {FLAT - 1:.0%} at most.\n")
+        findings["stages in which memory was not flat"] += soak.stages_not_flat()
         for complaint, count in Counter(fleet.complaints()).items():
             print(f"{count} times: {complaint}")
             findings["warnings and errors in the logs"] += count

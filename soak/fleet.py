@@ -10,9 +10,9 @@ from tests.proxy.harness import Served
 
 
 class Fleet:
-    def __init__(self, upstream, database, folder, window):
+    def __init__(self, upstream, database, folder, window, cache_megabytes):
         self._arguments = upstream, database
-        self._folder, self._window = folder, window
+        self._folder, self._window, self._cache_megabytes = folder, window, cache_megabytes
         self.proxies, self.started = [], 0
 
     def __enter__(self):
@@ -28,7 +28,8 @@ class Fleet:
         self.started += 1
         tokens = " ".join(f"{tenant}:{token}" for tenant, token in TENANTS.items())
         log = self._folder / f"{self.started}.log"
-        return Served(*self._arguments, log, "--window", str(self._window), env={"EBBTIDE_TOKEN": tokens})
+        env = {"EBBTIDE_TOKEN": tokens, "EBBTIDE_CACHE_MEGABYTES": str(self._cache_megabytes)}
+        return Served(*self._arguments, log, "--window", str(self._window), env=env)
 
     def url_for(self, tenant):
         return f"{random.choice(self.proxies).url}/t/{TENANTS[tenant]}"

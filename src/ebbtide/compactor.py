@@ -67,7 +67,8 @@ class Compactor:
         for_model = lru_cache(maxsize=256)(self.settings.for_model)
         folder = str(self.store.folder or "")
         situations = Situations(lambda name: for_model(name).policy, lambda name: for_model(name).window, folder)
-        self._engine = Engine(self.store, situations, Hooks(on_event, before_summary, after_summary, reader), clock)
+        hooks = Hooks(on_event, before_summary, after_summary, reader)
+        self._engine = Engine(self.store, situations, hooks, clock, self.settings.cache_megabytes)
         self._defaults = Options(dialect=None if dialect is None else dialects.named(dialect), summarizer=summarizer)
         self.summarizer = summarizer
         self._owned = None if ready else self.store

@@ -20,11 +20,13 @@ _PREFIX = "EBBTIDE_"
 _NOT_SETTINGS = ("EBBTIDE_CONFIG", "EBBTIDE_TOKEN")
 _DAY = 86400
 _LARGEST_FILE = 1_000_000
+DEFAULT_CACHE_MEGABYTES = 640
 
 _WHOLE_PROCESS: dict[str, Any] = {
     "store": Annotated[str, Meta(min_length=1)],
     "store_megabytes": Annotated[float, Meta(ge=1, le=1e12)],
     "retention_days": Annotated[float, Meta(gt=0, le=1e6)],
+    "cache_megabytes": Annotated[float, Meta(ge=0, le=1e12)],
 }
 _PER_MODEL: dict[str, Any] = {"window": Annotated[int, Meta(gt=0)], "policy": str}
 
@@ -51,6 +53,10 @@ class Settings(Struct, frozen=True):
             max_age=chosen.get("retention_days", DEFAULT_MAX_AGE / _DAY) * _DAY,
             clock=clock,
         )
+
+    @property
+    def cache_megabytes(self) -> float:
+        return float({**self.file, **self.given}.get("cache_megabytes", DEFAULT_CACHE_MEGABYTES))
 
     def for_model(self, model: str) -> ModelSettings:
         """Every matching `[models]` table applies, the longest pattern last."""

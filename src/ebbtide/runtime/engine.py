@@ -2,6 +2,7 @@
 
 import logging
 import os
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -31,9 +32,13 @@ MANY_MESSAGES = 200
 
 
 class Engine:
-    def __init__(self, store: Store, situations: Situations, hooks: Hooks, clock: Callable[[], float]) -> None:
+    def __init__(
+        self, store: Store, situations: Situations, hooks: Hooks, clock: Callable[[], float], cache_megabytes: float
+    ) -> None:
         self.store, self.situations, self.hooks, self.clock = store, situations, hooks, clock
-        self.tracks, self.writeback = Tracks(), Writeback(store)
+        self.writeback = writeback = Writeback(store)
+        # Rows that wait to be written keep their tracks alive, also those that the cache has dropped.
+        self.tracks = Tracks(cache_megabytes, lambda: threading.Thread(target=writeback.flush, daemon=True).start())
         self._local = store.folder is not None
         self._warn = situations.warn
         self._decider = Decider(store, situations, hooks)

@@ -5,6 +5,7 @@ This is a cache. All that it holds can be rebuilt from the history and the store
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable
 from typing import Any
 
 from msgspec import Struct
@@ -19,11 +20,17 @@ from ebbtide.core.watch import Watch
 from ebbtide.dialects import Dialect
 from ebbtide.dialects.shape import MALFORMED
 from ebbtide.errors import EbbtideError, InvalidRequestError
+from ebbtide.runtime import footprint
 from ebbtide.runtime.snapshot import Snapshot
 
-MAX_TRACKS = 512
-MAX_WEIGHT = 100_000_000
-"""About 300 MB of text."""
+MANY_TRACKS = 512
+"""Small conversations are quick to read again, so past this many the cache keeps only one for each megabyte."""
+REMEMBERED = 16_384
+"""For this many conversations, cached or not, the cache knows when they last called."""
+PATIENCE = 2
+"""A track gives way to one that calls this many times as often."""
+LINGERING = 4_000_000
+"""After dropping this many bytes, the cache asks that they be let go elsewhere too."""
 LOOKBACK = 400
 """A known history is looked for among this many of the last messages."""
 
@@ -62,6 +69,23 @@ class Track:
         self.watch: Watch | None = None
         self.layout: tuple[object, list[Any]] | None = None
         self._ledger: Ledger | None = None
+        self._unmeasured: list[Any] = []
+        """The snapshot's copies of the last messages."""
+        self._message_bytes = 0
+        self._measured: tuple[Plan, Snapshot | None, int] = NO_PLAN, None, 0
+        """The size of the rest, which changes only with the plan or the envelope."""
+
+    def size(self) -> int:
+        """About how many bytes it holds. Only what is new is measured."""
+        if copies := self._unmeasured:
+            self._message_bytes += sum(map(footprint.of_message, self.history.messages[-len(copies) :], copies))
+            copies.clear()
+        plan, fields, size = self._measured
+        if plan is not self.plan or fields is not self.fields:
+            size = footprint.of_values([self.plan, self.unsaved, self.fields])
+            size += footprint.of_ledger(self._ledger) if self._ledger else 0
+            self._measured = self.plan, self.fields, size
+        return footprint.TRACK + self._message_bytes + size
 
     def use(self, plan: Plan) -> None:
         self.plan, self.watch, self.layout = plan, None, None
@@ -99,6 +123,7 @@ class Track:
         for index in range(len(history.messages), len(messages)):
             copy = snapshot.append(messages[index])
             history.append(read(dialect, copy, index, snapshot.plain))
+            self._unmeasured.append(copy)
 
 
 def read(dialect: Dialect, raw: Any, index: int, is_plain: bool = False) -> Message:
@@ -112,19 +137,32 @@ def read(dialect: Dialect, raw: Any, index: int, is_plain: bool = False) -> Mess
         raise InvalidRequestError(f"message {index} is not in the {dialect.name} format: {cause}") from None
 
 
-Tip = tuple[str, int, bytes]
-"""A scope, a length, and the digest of the last message."""
+class _Entry(Struct, frozen=True, gc=False):
+    place: tuple[str, int]
+    """The scope and the length."""
+    tip: bytes
+    """The digest of the last message."""
+    size: int
+    turn: int
 
 
 class Tracks:
-    """A track is taken out while a call works on it, so no two threads ever share one."""
+    """A track is taken out while a call works on it, so no two threads ever share one.
 
-    def __init__(self) -> None:
+    Those in use and the latest one are beyond the cap, so a lone conversation is cached whatever its size.
+    """
+
+    def __init__(self, megabytes: float, let_go: Callable[[], object]) -> None:
+        self._most_bytes, self._most_tracks = megabytes * 1e6, max(MANY_TRACKS, megabytes)
         self._latest: Track | None = None
         """The likeliest to be wanted next. It is indexed only when another takes its place."""
-        self._idle: OrderedDict[Track, tuple[Tip, float]] = OrderedDict()
-        self._by_tip: dict[Tip, list[Track]] = {}
-        self._size = 0.0
+        self._idle: OrderedDict[Track, _Entry] = OrderedDict()
+        self._by_place: dict[tuple[str, int], dict[bytes, list[Track]]] = {}
+        self._turn = 0
+        """The cache's clock: how often it has turned from one conversation to another."""
+        self._turns: OrderedDict[str, int] = OrderedDict()
+        self._size = self._dropped = 0
+        self._let_go = let_go
         self._lock = threading.Lock()
 
     def take(self, scope: str, dialect: Dialect, messages: list[Any]) -> Track:
@@ -135,13 +173,13 @@ class Tracks:
             latest, self._latest = self._latest, None
         if latest and self._fits(latest, scope, dialect, messages):
             return latest
-        for index in range(len(messages) - 1, max(-1, len(messages) - LOOKBACK), -1) if self._idle else ():
-            tip = scope, index + 1, read(dialect, messages[index], index).digest()
-            for track in tuple(self._by_tip.get(tip, ()))[::-1]:
-                with self._lock:
-                    taken = self._remove(track)
-                if taken and self._fits(track, scope, dialect, messages):
-                    return track
+        for length in range(len(messages), max(0, len(messages) - LOOKBACK), -1) if self._idle else ():
+            if tips := self._by_place.get((scope, length)):
+                for track in tips.get(read(dialect, messages[length - 1], length - 1).digest(), [])[::-1]:
+                    with self._lock:
+                        taken = self._remove(track)
+                    if taken and self._fits(track, scope, dialect, messages):
+                        return track
         return Track(scope, dialect)
 
     def _fits(self, track: Track, scope: str, dialect: Dialect, messages: list[Any]) -> bool:
@@ -169,20 +207,50 @@ class Tracks:
         history = track.history
         if not history.messages:
             return
-        tip = track.scope, len(history), history.messages[-1].digest()
-        size = history.sums[-1] + history.media_bytes / 4 + 200 * len(history)
-        self._idle[track] = tip, size
-        self._by_tip.setdefault(tip, []).append(track)
-        self._size += size
-        while len(self._idle) >= MAX_TRACKS or (self._size > MAX_WEIGHT and len(self._idle) > 1):
-            self._remove(next(iter(self._idle)))
+        size = track.size()
+        if size <= self._most_bytes and self._make_room(size, self._absence(track)):
+            place, tip = (track.scope, len(history)), history.messages[-1].digest()
+            self._idle[track] = _Entry(place, tip, size, self._turn)
+            self._by_place.setdefault(place, {}).setdefault(tip, []).append(track)
+            self._size += size
+        else:
+            self._dropped += size
+        if self._dropped > LINGERING:
+            self._dropped = 0
+            self._let_go()
+
+    def _absence(self, track: Track) -> int:
+        """Note this conversation's turn, and return how long ago its last one was: 0 if it is new."""
+        self._turn += 1
+        if track.running is None:
+            return 0
+        last = self._turns.pop(track.running.conversation, self._turn)
+        self._turns[track.running.conversation] = self._turn
+        if len(self._turns) > REMEMBERED:
+            self._turns.popitem(last=False)
+        return self._turn - last
+
+    def _make_room(self, size: int, absence: int) -> bool:
+        """Drop the longest unused, unless they will be back before the newcomer.
+
+        When more conversations take turns than fit, the longest unused is the very next to call.
+        """
+        while self._size + size > self._most_bytes or len(self._idle) >= self._most_tracks:
+            oldest, entry = next(iter(self._idle.items()))
+            if self._turn - entry.turn <= PATIENCE * absence:
+                return False
+            self._remove(oldest)
+            self._dropped += entry.size
+        return True
 
     def _remove(self, track: Track) -> bool:
-        if track not in self._idle:
+        if (entry := self._idle.pop(track, None)) is None:
             return False
-        tip, size = self._idle.pop(track)
-        self._size -= size
-        self._by_tip[tip].remove(track)
-        if not self._by_tip[tip]:
-            del self._by_tip[tip]
+        self._size -= entry.size
+        tips = self._by_place[entry.place]
+        tips[entry.tip].remove(track)
+        if not tips[entry.tip]:
+            del tips[entry.tip]
+        if not tips:
+            del self._by_place[entry.place]
         return True

@@ -1,0 +1,53 @@
+"""About how many bytes a cached conversation keeps alive."""
+
+from sys import getsizeof
+from typing import Any
+
+from msgspec import Raw, Struct, structs
+
+from ebbtide.carry.ledger import Ledger
+from ebbtide.core.conversation import Message
+from ebbtide.runtime.snapshot import Snapshot
+
+# What is not worth walking through: structs, their entries in indexes, and short strings. Fitted to tracemalloc.
+TRACK = 8_000
+_MESSAGE, _PART = 330, 210
+_STEP, _FILE, _LINE = 700, 1_200, 110
+_SHARED = frozenset({type(None), bool, int})
+
+
+def of_message(message: Message, copy: Any) -> int:
+    """A message as it was read, with the snapshot's copy of it."""
+    values = [copy]
+    for part in message.parts:
+        values += filter(None, (part.text, part.id, part.tool, part.arguments, part.attached))
+    return _MESSAGE + _PART * len(message.parts) + of_values(values)
+
+
+def of_ledger(ledger: Ledger) -> int:
+    files = ledger.files.all
+    return _STEP * len(ledger.steps) + _FILE * len(files) + _LINE * sum(len(file.lines) for file in files)
+
+
+def of_values(values: list[Any]) -> int:
+    """Each object counts once. The keys of dicts are mostly shared, and do not count. It uses up the list."""
+    sizes: dict[int, int] = {}
+    for value in values:
+        kind = type(value)
+        if kind is str:
+            sizes[id(value)] = getsizeof(value)
+        elif kind not in _SHARED and id(value) not in sizes:
+            sizes[id(value)] = getsizeof(value)
+            if kind is Raw:
+                sizes[id(value)] += getsizeof(b"") + len(value)
+            elif isinstance(value, dict):
+                values += value.values()
+            elif isinstance(value, list | tuple):
+                values += value
+            elif isinstance(value, Struct):
+                values += structs.astuple(value)
+            elif kind is Snapshot:
+                values += (getattr(value, slot) for slot in kind.__slots__)
+            elif hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields"):
+                values.append(getattr(value, "__dict__", None))
+    return sum(sizes.values())
