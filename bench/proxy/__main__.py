@@ -10,12 +10,14 @@ from importlib.util import find_spec
 from bench.proxy import servers
 from bench.proxy.agent import Agent
 from bench.timing import table
-from ebbtide.runtime.tracks import MAX_TRACKS
+from ebbtide.settings import DEFAULT_CACHE_MEGABYTES
 
 SIZES = {"50 KB": 50_000, "1 MB": 1_000_000, "4 MB": 4_000_000}
 CALLS = 25
 AT_ONCE = 50
 SECONDS = 2
+CACHED = DEFAULT_CACHE_MEGABYTES
+"""Of small conversations, the proxy keeps one for each megabyte."""
 
 
 def latency(upstream):
@@ -88,10 +90,10 @@ def memory(upstream):
 
     def rows():
         yield "Just started", ours.megabytes
-        for number in range(-MAX_TRACKS, 1_001):
+        for number in range(-CACHED, 1_001):
             converse(f"memory {number}")
             if number >= 0 and number % 250 == 0:
-                yield number * 10 or f"0, with {MAX_TRACKS} conversations cached", ours.megabytes
+                yield number * 10 or f"0, with {CACHED} conversations cached", ours.megabytes
 
     with servers.ebbtide(upstream) as ours:
         table("Proxy: memory, with a new 50 KB conversation every 10 requests", ("Requests", "Resident MB"), rows())
