@@ -215,3 +215,10 @@ def test_a_reply_that_nearly_fills_the_window_still_leaves_a_view_within_the_lim
     session.answer(filler("reply", size))
     view = session.compactor.prepare(session.say("Go on.").host.request)
     assert view.tokens <= view.limit
+
+
+def test_three_retries_reach_an_unknown_window_from_twelve_times_its_size(start):
+    session = start("responses", window=None, host={"model": "local-model"}, fake={"window": 4_096})
+    session.use("read", filler("huge", 200_000), file_path="/repo/huge.txt")
+    assert session.look().tokens < 4_096 and session.provider.rejected
+    assert all(event.tokens_after < event.tokens_before for event in session.events)

@@ -31,6 +31,8 @@ REASONS: dict[Trigger, str] = {
 }
 GOAL = 0.7
 """A rewrite leaves the view at most this full, so that the next call does not need another."""
+KEPT_ON_REFUSAL = 0.6
+"""Raised to the number of refusals: a provider that names no size may be far off, and retries are few."""
 NEWEST = 0.75
 """The newest round may fill this much of the room before it is shortened."""
 LEAST_FOLD = 700
@@ -42,6 +44,7 @@ class Call(Struct, frozen=True, kw_only=True):
 
     ledger: Callable[[], Ledger]
     demand: Trigger | None = None
+    refusals: int = 0
     idle: float = 0
     fit_only: bool = False
     """The request is itself a summary request."""
@@ -113,14 +116,14 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     policy, budgets, reason = draft.policy, draft.budgets, REASONS[trigger]
     goal = budgets.room * GOAL
     if trigger in ("overflow", "tight"):
-        goal = min(goal, draft.tally.weight * 0.6)
+        goal = min(goal, draft.tally.weight * KEPT_ON_REFUSAL ** max(1, call.refusals))
     elif trigger in ("cost", "cold"):
         goal = min(goal, draft.tally.weight / (1 + (LEAST_GAIN if trigger == "cost" else LEAST_COLD_GAIN)))
     lossless = bool(draft.plan.basis.way)
 
     most = min(budgets.room * NEWEST, max(budgets.room / 2, budgets.room - LEAST_FOLD))
     newest = _shorten_newest(draft, min(most, goal) if trigger in ("overflow", "tight") else most)
-    if trigger == "limit" and draft.events and draft.tally.weight <= goal:
+    if trigger in ("limit", "overflow") and draft.events and draft.tally.weight <= goal:
         return
     if trigger == "limit" and not (policy.early and lossless and policy.collapse) and _clearing_suffices(draft, goal):
         return

@@ -67,6 +67,7 @@ class Decider:
         call = ladder.Call(
             ledger=track.ledger,
             demand=demand.trigger,
+            refusals=demand.repairs.count("overflow"),
             idle=idle,
             fit_only=fit_only or asks_for_summary(history),
             can_summarise=asker is not None,
