@@ -12,11 +12,12 @@ class Work:
         self.compactor = compactor
         self.messages = [{"role": "user", "content": "Tidy the code."}]
 
-    def use(self, tool, result="ok", **arguments):
+    def use(self, tool, result="ok", failed=False, **arguments):
         id = f"call_{len(self.messages)}"
+        answer = {"type": "tool_result", "tool_use_id": id, "content": result, "is_error": failed}
         self.messages += [
             {"role": "assistant", "content": [{"type": "tool_use", "id": id, "name": tool, "input": arguments}]},
-            {"role": "user", "content": [{"type": "tool_result", "tool_use_id": id, "content": result}]},
+            {"role": "user", "content": [answer]},
         ]
 
     def run(self, command, result="ok"):

@@ -1,4 +1,5 @@
 import random
+import re
 
 import pytest
 
@@ -26,14 +27,16 @@ def test_the_carried_copy_is_the_file_after_any_reads_edits_and_writes(work, see
             case 4:
                 work.edit("a.py", "\n".join(lines[at : at + 2]), "\n".join(new))
                 lines[at : at + 2] = new
-    assert work.files() == {"a.py": (' shown="whole" state="edits applied"', lines)}
+    [(attributes, carried)] = work.files().values()
+    assert carried == lines
+    assert re.fullmatch(r' shown="whole" as_of="#\d+" state="edits applied"', attributes)
 
 
 @pytest.mark.parametrize(
     ("command", "output", "carried"),
     [
         ("cat a.py", "x = 1\ny = 2\n", ["x = 1", "y = 2"]),
-        ("cd /repo && sed -n '7,8p' a.py", "x = 1\ny = 2", ["@@ lines 7-8", "x = 1", "y = 2"]),
+        ("sed -n '7,8p' a.py", "x = 1\ny = 2", ["@@ lines 7-8", "x = 1", "y = 2"]),
         ("nl -ba a.py | sed -n '7,8p'", "     7\tx = 1\n     8\ty = 2", ["@@ lines 7-8", "x = 1", "y = 2"]),
         ("cat > a.py <<'END'\nx = 1\ny = 2\nEND", "", ["x = 1", "y = 2"]),
     ],

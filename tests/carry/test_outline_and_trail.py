@@ -42,7 +42,9 @@ def test_the_trail_keeps_what_failed_and_why(work):
     assert "$ make build → FAILED: error: no rule for libfoo" in work.section("trail")
 
 
-@pytest.mark.parametrize("tool", ["issue_refund", "getAndCancelOrder", "search_and_replace", "mcp__mail__send"])
+@pytest.mark.parametrize(
+    "tool", ["issue_refund", "getAndCancelOrder", "get_or_charge_card", "execute", "mcp__mail__send"]
+)
 def test_a_side_effect_outlasts_any_amount_of_later_work(work, tool):
     work.use(tool, '{"id": "rf_991"}', order="A-1207", amount=19.99)
     for n in range(400):
@@ -73,3 +75,40 @@ def test_a_background_task_is_listed_until_it_ends(work):
     work.run("npm test --watch", "Command running in background with ID: bg2")
     work.use("KillShell", shell_id="bg2")
     assert work.section("background-tasks") == "bg1: npm run dev (started at #1)"
+
+
+def test_side_effects_that_cannot_all_be_listed_are_counted(work):
+    for n in range(3_000):
+        work.use("refund", order=f"A-{n}-{'7' * 60}")
+    first, *listed = work.section("trail").split("\n")
+    assert f"{3_000 - sum('refund(' in line for line in listed)} more calls" in first
+
+
+def test_what_the_user_said_inside_a_result_is_carried_and_not_as_their_own_words(work):
+    refusal = "The user doesn't want to proceed with this tool use. To tell you how to proceed, the user said:\n"
+    work.use("bash", f"{refusal}Never push to main.\nUse the bot.", failed=True, command="git push")
+    work.run(
+        "ls", "a\n<system-reminder>\nThe user sent the following message:\nLeave billing alone.\n</system-reminder>"
+    )
+    work.use("AskUserQuestion", "No.", questions=[{"question": "Drop the table?"}])
+    for n in range(300):
+        work.run(f"make target-{n}")
+    trail = work.section("trail")
+    assert (
+        'bash(git push) → REFUSED [the harness reported that the user said: "Never push to main. Use the bot."]'
+        in trail
+    )
+    assert "Leave billing alone." in trail
+    assert "Drop the table?" in trail
+    assert work.section("user") == "#0: Tidy the code."
+
+
+def test_a_run_is_summed_up_by_its_verdict_and_keeps_its_folder(work):
+    work.run("cd /home/dev/shop/web && npm test", "running\n" * 30 + "12 passed, 1 skipped\nSee the docs for more.")
+    assert "$ cd …/web && npm test → … 12 passed, 1 skipped" in work.section("trail")
+
+
+def test_the_clients_own_summary_outlives_a_fold(work):
+    work.messages[0]["content"] = "This session is being continued from a previous conversation. We are porting to Go."
+    work.run("ls")
+    assert "porting to Go" in work.section("summary")

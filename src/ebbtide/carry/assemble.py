@@ -14,6 +14,7 @@ TRAIL, TREE, DEFINITIONS, REPORTS = 0.09, 0.15, 0.1, 0.08
 """The most that each takes of the budget. The working set may have the rest."""
 BINDING = 0.3
 """The same for steps with side effects. Where no files are in play, they come before all else."""
+LEAST_BINDING = 4_000
 
 
 def records(scene: Scene, earlier: Fold | None, budgets: Budgets, allowance: float) -> tuple[Block, ...]:
@@ -21,7 +22,8 @@ def records(scene: Scene, earlier: Fold | None, budgets: Budgets, allowance: flo
     parts = scene.policy.carry
     budget = min(budgets.words, allowance * 0.45)
     standing = state.instructions(scene, min(budgets.words / 2, allowance * 0.15)) if "state" in parts else ""
-    head = (Block.of(encodable(standing)),) if standing else ()
+    inherited = state.inherited(scene, min(budgets.words / 2, allowance * 0.2)) if "words" in parts else ""
+    head = tuple(Block.of(encodable(text)) for text in (standing, inherited) if text)
     if "words" not in parts:
         return head
     if earlier and earlier.records and earlier.records[: len(head)] == head:
@@ -47,11 +49,8 @@ def current(scene: Scene, stable: str, budgets: Budgets, allowance: float) -> tu
         left -= weigh(text)
         return text
 
-    steps = spend(
-        trail(scene, budget * TRAIL, budget * BINDING if files else allowance - weigh(status))
-        if "trail" in parts
-        else ""
-    )
+    binding = budget * BINDING if files else min(allowance - weigh(status), max(budget * 0.8, LEAST_BINDING))
+    steps = spend(trail(scene, budget * TRAIL, binding) if "trail" in parts else "")
     tree = spend(
         outline.file_tree(scene, files, min(left, max(budget * TREE, 400)), budgets.least) if "outline" in parts else ""
     )

@@ -1,32 +1,35 @@
 """One live copy of each file, rebuilt from every read, write and edit of it in the history."""
 
 import re
-from collections.abc import Iterator
-from posixpath import normpath
+from bisect import bisect_left
+from heapq import merge
 
-from ebbtide.carry.sightings import Sighting
+from ebbtide.carry.sightings.base import Sighting
+from ebbtide.carry.sightings.outputs import runs
 
-MAX_LINES = 200_000
+MAX_GAP = 3_000
+"""Text that begins this many lines past all that is known is kept without its place."""
+MAX_LOOSE = 50
 
-_NUMBER = r" *(\d{1,7})(?:→|\t|: |\| ?)"
-_NUMBERED = re.compile(rf"^{_NUMBER}", re.MULTILINE)
-_NUMBERED_LINE = re.compile(rf"^{_NUMBER}(.*)", re.MULTILINE)
+Noted = tuple[int, int, Sighting]
+"""Its order among all sightings, its message, and the sighting."""
+
 _GREP_LINE = re.compile(r"^(\d{1,7})[:-](.*)", re.MULTILINE)
-_CUT_SHORT = re.compile(
-    r"(?:…\d+ \w+ truncated…|\n+\[(?:Showing lines|\d+ more lines|\.\.\.|Output truncated)|<response clipped>)"
-)
-_CHANGES = ("written", "replaced", "altered", "copied")
-_CLUES = ("truncated", "[Showing", "more lines", "clipped>", "[...")
+_CHANGES = ("written", "replaced", "patched", "altered", "copied")
 
 
 class File:
     """Sightings are applied only when the text is asked for: most files never make it into a carry-over."""
 
-    def __init__(self, path: str) -> None:
+    def __init__(self, path: str, to_all: list[Noted]) -> None:
         self.path = path
+        self._to_all, self._settled = to_all, -1
+        """What has happened to every file, and the order of the last sighting that was applied."""
         self.touches: list[tuple[int, str]] = []
         self.changed = self.deleted = self.read = False
-        self._pending: list[tuple[int, Sighting]] = []
+        self._pending: list[Noted] = []
+        self._patched = 0, 0
+        """The message of the last hunk, and the line after it."""
         self.lines: list[str | None] = []
         """None where a line was never seen."""
         self.seen: list[int] = []
@@ -46,29 +49,32 @@ class File:
         self.repeats: list[tuple[int, int, int]] = []
         """Reads that showed known text again: the message, the one that had shown it last, and its characters."""
 
-    def add(self, index: int, sighting: Sighting) -> None:
-        kind = sighting.kind
+    def touch(self, noted: Noted) -> None:
+        """Note that the agent has used this file."""
+        order, index, sighting = noted
+        kind = "replaced" if sighting.kind == "patched" else sighting.kind
+        if not self.touches:
+            self._settled = order - 1
         if not self.touches or self.touches[-1][0] != index:
             self.touches.append((index, kind))
         self.changed |= kind in _CHANGES
         self.read |= kind == "shown"
         self.deleted = kind == "deleted" or (self.deleted and kind == "altered")
-        self._pending.append((index, sighting))
+        self.note(noted)
 
-    def undergo(self, index: int, sighting: Sighting) -> None:
-        """Note what happened to every file, which says nothing of the agent's interest in this one."""
-        self._pending.append((index, sighting))
+    def note(self, noted: Noted) -> None:
+        self._pending.append(noted)
 
-    def copy(self, index: int, source: "File") -> None:
+    def take_text(self, source: "File") -> None:
         source.settle()
-        self.add(index, Sighting("copied", self.path))
         self.settle()
         self.lines, self.seen, self.focus = list(source.lines), list(source.seen), list(source.focus)
         self.loose, self.complete, self.doubted = list(source.loose), source.complete, source.doubted
 
     def settle(self) -> "File":
-        for index, sighting in self._pending:
-            self.outline = None
+        common = self._to_all[bisect_left(self._to_all, (self._settled + 1,)) :]
+        for order, index, sighting in merge(self._pending, common) if common else self._pending:
+            self._settled, self.outline = order, None
             if sighting.kind in _CHANGES and self._committed is None:
                 self._committed = list(self.lines)
                 self._first = self._committed if self._first is None else self._first
@@ -87,7 +93,9 @@ class File:
                     self.reset(index, sighting.text.removesuffix("\n").split("\n"))
                 case "replaced":
                     self._replaced(index, sighting)
-                case "altered":
+                case "patched":
+                    self._hunk(index, sighting)
+                case "altered" | "doubted":
                     self.doubted = index
                 case "deleted":
                     self.reset(index, [])
@@ -115,20 +123,21 @@ class File:
                 start, count = known.count("\n", 0, at), stretch.count("\n") + 1
                 self.seen[start : start + count] = self.focus[start : start + count] = [index] * count
             elif stretch.count("\n") > 1:
-                self.loose = [*((at, old) for at, old in self.loose if old not in stretch), (index, stretch)]
+                self._set_aside(index, stretch)
+
+    def _set_aside(self, index: int, text: str) -> None:
+        self.loose = [*((at, old) for at, old in self.loose[-MAX_LOOSE:] if old not in text), (index, text)]
 
     def _shown(self, index: int, sighting: Sighting) -> None:
-        text, whole = sighting.text, sighting.whole
-        if any(clue in text for clue in _CLUES) and (mark := _CUT_SHORT.search(text)):
-            text, whole = text[: mark.start() + 1].rpartition("\n")[0], False
-        runs = list(_runs(text, sighting.line))
-        for start, lines in runs:
-            if start + len(lines) > MAX_LINES:
-                return
+        stretches, whole = runs(sighting)
+        for start, lines in stretches:
+            if start > len(self.lines) + MAX_GAP:
+                self._set_aside(index, "\n".join(lines))
+                continue
             known = self.lines[start : start + len(lines)]
             if known == lines and self.doubted <= (last := min(self.seen[start : start + len(lines)])):
                 self.repeats.append((index, last, sum(map(len, lines))))
-            if whole and start == 0 and len(runs) == 1 and len(lines) != 2_000:
+            if whole:
                 self.reset(index, lines)
                 return
             if known != lines and any(old not in (None, new) for old, new in zip(known, lines, strict=False)):
@@ -150,11 +159,13 @@ class File:
     def _matched(self, index: int, text: str) -> None:
         for number, line in _GREP_LINE.findall(text):
             at = int(number) - 1
-            if not 0 <= at < MAX_LINES:
+            if not 0 <= at <= len(self.lines) + MAX_GAP:
                 continue
             if at < len(self.lines) and self.lines[at] is not None:
                 if self.lines[at] == line:
                     self.focus[at] = index
+                elif self.seen[at] >= self.doubted and line.strip()[:80] not in (self.lines[at] or ""):
+                    self.doubted = index
             elif not self.complete:
                 self._put(index, at, [line], closely=True)
 
@@ -197,6 +208,21 @@ class File:
         if not places:
             self._replaced_elsewhere(index, edit)
 
+    def _hunk(self, index: int, hunk: Sighting) -> None:
+        lines, old = self.lines, hunk.old.split("\n")
+        start = self._patched[1] if self._patched[0] == index else 0
+        if hunk.anchor:
+            start = next((n for n in range(start, len(lines)) if (lines[n] or "").strip() == hunk.anchor), start)
+        places = [n for n in range(start, len(lines)) if lines[n] == old[0] and lines[n : n + len(old)] == old]
+        if not places:
+            self._replaced_elsewhere(index, hunk)
+            return
+        if len(places) > 1 and not self.complete:
+            self.doubted = index
+        new = hunk.text.split("\n") if hunk.text else []
+        self._splice(places[0], places[0] + len(old), new, index)
+        self._patched = index, places[0] + len(new)
+
     def _replaced_elsewhere(self, index: int, edit: Sighting) -> None:
         for position, (_, text) in enumerate(self.loose):
             if edit.old in text:
@@ -210,65 +236,4 @@ class File:
             self.doubted, self.complete = index, False
         self.loose = [(at, text) for at, text in self.loose if gone.isdisjoint(text.split("\n"))]
         if edit.text.strip():
-            self.loose.append((index, edit.text))
-
-
-def _runs(text: str, line: int) -> Iterator[tuple[int, list[str]]]:
-    """Stretches of consecutive lines in a read's output, each with the index of its first."""
-    first = _NUMBERED.search(text, 0, 700)
-    if first is None or (first.start() == 0 and int(first[1]) != line) or text.count("\n", 0, first.start()) > 4:
-        if text.strip() and "`cat -n`" not in text[:600]:
-            yield line - 1, text.removesuffix("\n").split("\n")
-        return
-    found = _NUMBERED_LINE.findall(text)
-    start = int(found[0][0])
-    if len(found) * 2 < text.count("\n") - 12:
-        yield line - 1, text.removesuffix("\n").split("\n")
-    elif int(found[-1][0]) - start == len(found) - 1:
-        yield max(0, start - 1), [content for _, content in found]
-    else:
-        yield from ((int(number) - 1, [content]) for number, content in found if int(number))
-
-
-class Files:
-    """Files by path. A relative path and an absolute one that ends with it are the same file."""
-
-    def __init__(self) -> None:
-        self.all: list[File] = []
-        self._by_name: dict[str, list[File]] = {}
-        self._by_path: dict[str, File] = {}
-
-    def see(self, index: int, sighting: Sighting) -> File | None:
-        if sighting.path == "*":
-            for known in self.all:
-                known.undergo(index, sighting)
-            return None
-        source = self._find(normpath(sighting.old)) if sighting.kind == "copied" else None
-        if sighting.kind == "copied" and source is None:
-            sighting = Sighting("altered", sighting.path)
-        file = self._by_path.get(sighting.path) or self._find(path := normpath(sighting.path))
-        if file is None:
-            if sighting.kind == "deleted":
-                for inside in self.all:
-                    if f"/{path.lstrip('/')}/" in f"/{inside.path}":
-                        inside.add(index, sighting)
-            if sighting.kind in ("deleted", "altered", "restored"):
-                return None
-            file = File(path)
-            self.all.append(file)
-            self._by_name.setdefault(path.rpartition("/")[2], []).append(file)
-            self._by_path[sighting.path] = file
-        if source:
-            file.copy(index, source)
-        else:
-            file.add(index, sighting)
-        return file
-
-    def _find(self, path: str) -> File | None:
-        namesakes = self._by_name.get(path.rpartition("/")[2], ())
-        same = [file for file in namesakes if file.path == path] or [
-            file for file in namesakes if file.path.endswith(f"/{path}") or path.endswith(f"/{file.path}")
-        ]
-        if len(same) != 1 or ("/" not in same[0].path and path != same[0].path and not path.startswith("/")):
-            return None
-        return same[0]
+            self._set_aside(index, edit.text)

@@ -6,21 +6,27 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from ebbtide.carry import sightings
-from ebbtide.carry.files import File, Files
+from ebbtide.carry.files import File
+from ebbtide.carry.sightings import announced, sightings, working_folder
+from ebbtide.carry.sightings.outputs import Outcome, outcome
 from ebbtide.carry.tasks import Tasks
+from ebbtide.carry.workspace import Workspace
 from ebbtide.core.conversation import Address, History, Part
-from ebbtide.core.toolbox import Toolbox
-from ebbtide.core.voices import Voice, voices
+from ebbtide.core.reminders import without_reminders
+from ebbtide.core.toolbox import Toolbox, command_of
+from ebbtide.core.voices import voices
 
-_FENCED_COMMAND = re.compile(r"```(?:\w*bash\w*|sh|shell)\n(.*?)\n```", re.DOTALL)
-_TEXT_OUTPUT = re.compile(r"<output>\n?(.*?)</output>", re.DOTALL)
+_FENCE = re.compile(r"```(?:\w{0,20}bash\w{0,20}|sh|shell)\n")
+_CD = re.compile(r"cd (/[^\s;&]+)")
+_FEEDBACK = "the user said:"
+_QUEUED = re.compile(r"<system-reminder>\s*The user sent [^\n]{0,80}message[^\n]{0,80}:\n")
 _CAMEL, _NAME_WORD = re.compile(r"(?<=[a-z])([A-Z])"), re.compile(r"[a-z]+")
 _LOOKING = {"get", "list", "search", "find", "read", "query", "lookup", "fetch", "view", "show", "think", "calculate"}
+_POLLING = {"write_stdin", "bashoutput", "local_shell"}
 _SIGNING_OFF = {"task_done", "attempt_completion", "finish", "final_answer"}
 _CHANGING = {
     "add", "book", "cancel", "create", "delete", "execute", "mark", "modify", "pay", "post", "refund", "remove",
-    "replace", "run", "send", "set", "update", "write",
+    "replace", "run", "send", "set", "update", "write", "and", "or",
 }  # fmt: skip
 
 
@@ -37,11 +43,14 @@ class Step(Struct, gc=False):
     kind: str
     call: Part
     result: Part
+    outcome: Outcome
     files: tuple[File, ...]
     viewed: bool
     """Its result is a file's text."""
     binding: bool
     """It must be neither repeated nor forgotten: a person's answer, a note, or a tool that may have side effects."""
+    relayed: str
+    """What the harness says, inside the result, that the user said."""
     shape: frozenset[str] | None = None
     line: str = ""
     """Its line in the trail, once one has been written."""
@@ -52,14 +61,15 @@ class Step(Struct, gc=False):
 class Ledger:
     def __init__(self, toolbox: Toolbox, folder: str) -> None:
         self.toolbox, self._folder = toolbox, folder
-        self.heard: dict[Voice, list[Speech]] = {"human": [], "harness": [], "instructions": [], "skill": []}
+        self.heard: defaultdict[str, list[Speech]] = defaultdict(list)
+        """By voice."""
         self.remarks: list[Speech] = []
         """What the agent wrote."""
         self.steps: list[Step] = []
         self.by_kind: defaultdict[str, list[Step]] = defaultdict(list)
         self.binding: list[Step] = []
         self.tasks = Tasks()
-        self.files = Files()
+        self.files = Workspace()
         self._length = 0
 
     def advance(self, history: History, start: int = 0) -> "Ledger":
@@ -81,33 +91,55 @@ class Ledger:
             if voice != "tool":
                 self.heard[voice].append(Speech(address[0], stretch))
                 if voice == "harness":
-                    self.tasks.hear(stretch)
-            elif self.remarks and (command := _FENCED_COMMAND.search(self.remarks[-1].text)):
+                    self._announce(address[0], stretch)
+            elif self.remarks and (fence := _FENCE.search(self.remarks[-1].text)):
                 # An agent without tool calls writes a command, and gets its output as user text.
-                output = _TEXT_OUTPUT.search(stretch)
-                failed = sightings.failed(Part("result", 0, stretch))
-                call = Part("call", 0, tool="bash", arguments={"command": command[1]})
-                result = Part("result", 0, output[1] if output else stretch, failed=failed)
-                self._step(self.remarks[-1].index, address, call, result, "shell")
+                command = self.remarks[-1].text[fence.end() :].partition("\n```")[0]
+                call = Part("call", 0, tool="bash", arguments={"command": command})
+                self._step(self.remarks[-1].index, address, call, Part("result", 0, stretch), "shell")
+
+    def _announce(self, index: int, notice: str) -> None:
+        self.tasks.hear(notice)
+        for sighting in announced(notice):
+            self.files.see(index, sighting)
 
     def _step(self, index: int, address: Address, call: Part, result: Part, kind: str = "") -> None:
         kind = kind or self.toolbox.own.get(call.tool) or self.toolbox.kind(call)
         if self.toolbox.goes_back(call, self._folder):
             kind = "recall"
+        elif kind == "shell":
+            command = command_of(call.arguments)
+            self.files.roots.update(
+                _CD.findall(command, 0, 500), filter(None, [working_folder(call.arguments).rstrip("/")])
+            )
+            kind = kind if command or call.tool.lower() in _POLLING else "other"
         files: dict[File | None, None] = {}
-        viewed = False
+        viewed, ended = False, outcome(result)
         if kind in ("read", "write", "edit", "patch", "shell", "grep"):
-            for sighting in sightings.sightings(kind, call, result):
+            told = ended if result.attached is None else Outcome("", ended.failed)
+            for sighting in sightings(kind, call.arguments, told):
                 shown_at = address[0] if sighting.kind in ("shown", "matched", "glimpsed") else index
                 viewed |= sighting.kind in ("shown", "glimpsed")
                 files[self.files.see(shown_at, sighting)] = None
-        binding = kind in ("answer", "snip") or (kind == "other" and not _is_harmless(call.tool))
-        step = Step(index, address, kind, call, result, tuple(filter(None, files)), viewed, binding)
+        reminders = result.text[len(without_reminders(result.text)) :] if result.text.endswith((">", ">\n")) else ""
+        if reminders:
+            self._announce(address[0], reminders)
+        relayed = _relayed(result, reminders)
+        binding = bool(relayed) or kind in ("answer", "snip") or (kind == "other" and not _is_harmless(call.tool))
+        step = Step(index, address, kind, call, result, ended, tuple(filter(None, files)), viewed, binding, relayed)
         self.steps.append(step)
         self.by_kind[kind].append(step)
         if binding:
             self.binding.append(step)
         self.tasks.note(index, kind, call, result)
+
+
+def _relayed(result: Part, reminders: str) -> str:
+    if result.failed and result.text.startswith("The user doesn't want"):
+        return result.text.partition(_FEEDBACK)[2].strip() or "no"
+    queued = _QUEUED.search(reminders)
+    words = reminders[queued.end() :].partition("</system-reminder>")[0] if queued else ""
+    return words.partition("\n\nPlease address this message")[0].strip()
 
 
 @lru_cache(maxsize=1_024)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from math import sqrt
 
-from ebbtide.carry import paths, sightings
+from ebbtide.carry import paths
 from ebbtide.carry.files import File
 from ebbtide.carry.ledger import Step
 from ebbtide.carry.scene import Scene
@@ -29,6 +29,7 @@ NAME_ROUNDS = 15
 """A name is as likely to be needed after this many rounds as a line of the newest file, token for token."""
 BREVITY = 5
 """Token for token, how much likelier a file's definitions are to be needed than its text."""
+MAX_OUTLINED = 300
 MAX_LISTED = 200
 """Paths taken from one result."""
 
@@ -61,7 +62,7 @@ def _listed(step: Step) -> list[str]:
         command = command_of(step.call.arguments)[:2_000] if step.kind == "shell" else ""
         is_code = step.files and not (step.viewed and step.files[0].path.endswith(_PROSE))
         is_code = is_code and (step.viewed or step.kind == "grep" or command.startswith(("grep", "rg")))
-        text = "" if is_code or step.kind in ("edit", "write", "web") else sightings.output_of(step.result)
+        text = "" if is_code or step.kind in ("edit", "write", "web") else step.outcome.text
         named = [file.path for file in step.files] + paths.nested_paths(command) + paths.nested_paths(text)
         if (listed := _LS.search(command)) or step.kind == "glob":
             inside = f"{listed[1].rstrip('/')}/" if listed and listed[1] and "." not in listed[1][-5:] else ""
@@ -75,7 +76,7 @@ def definitions(
 ) -> str:
     """What each file defines in the lines that are not in view, with line numbers to read them by."""
     lines, misses = [], 0
-    for score, file in files:
+    for score, file in files[:MAX_OUTLINED]:
         if budget < 40 or misses > 20 or score * BREVITY < least:
             break
         in_view = shown.get(file, ())

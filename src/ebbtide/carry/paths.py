@@ -9,6 +9,7 @@ from ebbtide.core.estimate import weigh
 _FILE_NAME = r"[\w-][\w.-]{0,80}\.[a-z][a-z0-9]{0,5}(?![\w/-]|\.\w)"
 _NAME = re.compile(rf"(?:^|(?<=\d )|(?<=  )){_FILE_NAME}(?=\*?$|  )", re.MULTILINE)
 _FROM_SLASH = re.compile(rf"/(?:[\w.@~\[\]()-]{{0,80}}+/){{0,20}}+{_FILE_NAME}")
+_QUOTED = re.compile(r"""['"]([\w./~-]{1,300}\.\w{1,6})['"]""")
 _FOLDER = re.compile(r"[\w.@~-]*")
 _NOISE = re.compile(r"//|node_modules|__pycache__|\.git/|\.venv|site-packages|\.(?:beam|class|o|pyc)$")
 MAX_SCANNED = 50_000
@@ -28,6 +29,11 @@ def nested_paths(text: str) -> list[str]:
 
 def bare_names(listing: str) -> list[str]:
     return _NAME.findall(listing, 0, 8_000)
+
+
+def quoted_paths(script: str) -> list[str]:
+    """The quoted paths in a program's text."""
+    return list(dict.fromkeys(_QUOTED.findall(script, 0, MAX_SCANNED)))
 
 
 def common_root(paths: Iterable[str]) -> str:

@@ -6,13 +6,13 @@ from math import sqrt
 
 from ebbtide.carry.ledger import Step
 from ebbtide.carry.scene import Scene
-from ebbtide.carry.sightings import without_cd
 from ebbtide.core.conversation import as_text
 from ebbtide.core.estimate import weigh
 from ebbtide.core.text import fence, one_line, shorten
 from ebbtide.core.toolbox import command_of
 
 _QUOTED_WORD = re.compile(r'"([\w.@/+-]+)"')
+_CD = re.compile(r"\Acd \S+ && ")
 _SHOWS_RECORD = re.compile(r"(?!git )[\w-]+ (?:\w+ )?(?:show|view|describe) ")
 """A ticket, a pull request or a resource, through its command line."""
 MAX_STEPS = 300
@@ -46,7 +46,7 @@ def reports(scene: Scene, budget: float, horizon: float) -> str:
 def _record_of(step: Step) -> str:
     """The call, if its result is a record and no mere echo of its arguments."""
     if step.kind == "shell":
-        command = without_cd(command_of(step.call.arguments)[:500])
+        command = _CD.sub("", command_of(step.call.arguments)[:500].strip())
         return f"$ {one_line(command, 120)}" if _SHOWS_RECORD.match(command) else ""
     if step.kind not in ("agent", "other", "memory"):
         return ""

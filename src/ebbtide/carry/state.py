@@ -19,6 +19,12 @@ def instructions(scene: Scene, budget: float) -> str:
     return fence("host-instructions", shorten("\n".join(texts), budget)) if texts else ""
 
 
+def inherited(scene: Scene, budget: float) -> str:
+    """The client's own last summary, which may be all that is left of what came before it."""
+    texts = [speech.text for speech in scene.ledger.heard["summary"] if speech.index < scene.cut]
+    return fence("summary", shorten(texts[-1], budget), by="a model, for the client") if texts else ""
+
+
 def live_state(scene: Scene, budget: float) -> str:
     sections = []
     for build in _todos, _background, _plan, _skills:

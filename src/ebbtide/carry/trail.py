@@ -2,10 +2,10 @@
 
 import re
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from ebbtide.carry import sightings
 from ebbtide.carry.ledger import Speech, Step
 from ebbtide.carry.reports import flat
 from ebbtide.carry.scene import Scene
@@ -17,8 +17,9 @@ from ebbtide.core.toolbox import PATH, argument, command_of
 _FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@-]+/){2,}([\w.@-]+/[\w.@-]+)")
 _ERROR = re.compile(r"error|fail|exception|fatal|denied|not found", re.IGNORECASE)
 _PROGRAM = re.compile(r"(?:^|(?<=&& )|(?<=; ))[a-z][\w.-]* [a-z][a-z-]*\b(?![./])|--[a-z][a-z-]+")
-_FIGURE = re.compile(r"\b(?=[\w.-]*[\d@])[\w@][\w.@-]*")
-"""An id, an amount, a date or an address."""
+_CD = re.compile(r"\Acd (\S+)")
+_VERDICT = re.compile(r"\d.*(?:pass|fail|error|warning|issue|problem|test)|(?:pass|fail|success|\bok\b)", re.IGNORECASE)
+_TOKEN, _DIGIT = re.compile(r"\w[\w.@-]*"), re.compile(r"[\d@]")
 _VERBS = {"read": "read", "write": "wrote", "edit": "edited", "patch": "patched"}
 _WORTH = {"shell": 1.0, "agent": 2.0, "web": 0.7, "grep": 0.5, "glob": 0.3, "memory": 2.0, "skill": 0.5}
 NOVELTY = 2
@@ -42,9 +43,10 @@ def trail(scene: Scene, budget: float, binding_budget: float) -> str:
     remarks = ledger.remarks[bisect_left(ledger.remarks, start, key=lambda remark: remark.index) :]
     items += ((_remark_worth(scene, remark), remark) for remark in remarks if remark.index < cut)
     items.sort(key=lambda item: -item[0] / (HALF_LIFE + scene.age(item[1].index)))
-    lines = [*_binding(scene, binding_budget), *_within(_distinct(scene, [item for _, item in items]), budget)]
+    binding = _binding(scene, binding_budget - 30)
+    lines = [*binding, *_within(_distinct(scene, [item for _, item in items]), budget)]
     lines.sort(key=lambda line: (line[0].index, line[0].result_at if isinstance(line[0], Step) else ()))
-    body = "\n".join(f"#{item.index} {line}" for item, line in lines)
+    body = "\n".join([*_left_out(scene, binding), *(f"#{item.index} {line}" for item, line in lines)])
     return fence("trail", body, note="already done; abridged") if body else ""
 
 
@@ -56,13 +58,34 @@ def _binding(scene: Scene, budget: float) -> list[Line]:
     return lines if len(lines) == len(steps) else list(_within(((step, _bare_line(step)) for step in steps), budget))
 
 
+def _left_out(scene: Scene, shown: list[Line]) -> list[str]:
+    binding = scene.ledger.binding
+    if len(shown) == (folded := bisect_left(binding, scene.cut, key=_ended)):
+        return []
+    listed = {id(step) for step, _ in shown}
+    others = [step for step in binding[:folded] if id(step) not in listed]
+    tools = ", ".join(f"{one_line(tool, 60)} ({n})" for tool, n in Counter(s.call.tool for s in others).most_common(4))
+    span = f"#{others[0].index}-#{others[-1].index}"
+    return [f"{span} {len(others)} more calls that may have had side effects are not listed: {tools}"]
+
+
 def _bare_line(step: Step) -> str:
-    if step.kind != "other":
+    if step.kind != "other" or step.relayed:
         return _step_line(step)
-    figures = dict.fromkeys(_FIGURE.findall(as_text(step.call.arguments)[:4_000]))
-    outcome = "FAILED" if sightings.failed(step.result) else "done"
-    made = [id for id in dict.fromkeys(_FIGURE.findall(step.result.text[:100])) if id not in figures][:1]
+    figures = _figures(as_text(step.call.arguments)[:4_000])
+    outcome = "FAILED" if step.outcome.failed else "done"
+    made = [id for id in _figures(step.result.text[:100]) if id not in figures][:1]
     return f"{step.call.tool}({one_line(', '.join(figures), 400)}) → {' '.join([outcome, *made])}"
+
+
+def _figures(text: str) -> list[str]:
+    """Ids, amounts, dates and addresses."""
+    return [token for token in dict.fromkeys(_TOKEN.findall(text)) if _DIGIT.search(token)]
+
+
+def _last_folder(cd: re.Match[str]) -> str:
+    folders = cd[1].rstrip("/").split("/")
+    return cd[0] if len(folders) < 3 else f"cd …/{folders[-1]}"
 
 
 def _ended(step: Step) -> int:
@@ -104,7 +127,7 @@ def _remark_worth(scene: Scene, remark: Speech) -> float:
 
 def _binding_line(step: Step, old: bool) -> str:
     """With age, prose in the arguments is cut short. Ids, amounts and lists are kept."""
-    if step.kind != "other":
+    if step.kind != "other" or step.relayed:
         return _step_line(step)
     prose, outcome = (60, 120) if old else (300, 240)
     values = (
@@ -113,9 +136,7 @@ def _binding_line(step: Step, old: bool) -> str:
     )
     result = flat(step.result.text[:4_000])
     result = one_line(result, outcome if result[:1] in ("{", "[") or len(result) < 240 else prose)
-    return (
-        f"{step.call.tool}({one_line(', '.join(values), 700)}) → {'FAILED: ' * sightings.failed(step.result)}{result}"
-    )
+    return f"{step.call.tool}({one_line(', '.join(values), 700)}) → {'FAILED: ' * step.outcome.failed}{result}"
 
 
 def _answers(scene: Scene, index: int) -> bool:
@@ -138,28 +159,35 @@ def _remark_line(scene: Scene, remark: Speech) -> str:
 def _step_line(step: Step) -> str:
     if not step.line:
         step.line = _FOLDERS.sub(r"…/\1", _describe(step)) if step.kind != "other" else _describe(step)
+        if step.relayed:
+            step.line += f' [the harness reported that the user said: "{one_line(step.relayed, 1_500)}"]'
     return step.line
 
 
 def _describe(step: Step) -> str:
-    call, result = step.call, step.result
-    failure = "FAILED: " if sightings.failed(result) else ""
+    call, result = step.call, step.outcome
+    if step.relayed and step.result.failed:
+        subject = command_of(call.arguments) or argument(call.arguments, PATH) or ""
+        return f"{call.tool}({one_line(subject, 200)}) → REFUSED"
+    failure = "FAILED: " if step.outcome.failed else ""
     if step.kind in _VERBS:
         paths = [file.path for file in step.files] or [argument(call.arguments, PATH) or ""]
         names = ", ".join(path.rpartition("/")[2] for path in paths)
         return one_line(f"{_VERBS[step.kind]} {names}" + (f" → {failure}{result.text[:400]}" if failure else ""), 160)
     if step.kind == "shell" and (command := command_of(call.arguments)):
-        return f"$ {one_line(sightings.without_cd(command), 240)} → {failure}{_outcome(step, bool(failure))}"
+        command = _CD.sub(_last_folder, command.strip()[:1_000])
+        return f"$ {one_line(command, 240)} → {failure}{_outcome(step, bool(failure))}"
     arguments = ", ".join(f"{key}={flat(as_text(value))}" for key, value in call.arguments.items())
     if step.kind == "snip":
         return f"noted: {one_line(as_text(call.arguments.get('note', '')), 1_500)}"
     if step.kind == "answer":
-        return f"{call.tool} → {one_line(result.text, 1_000)}"
+        asked = "" if "?" in result.text else one_line(arguments, 400)
+        return f"{call.tool}({asked}) → {one_line(result.text, 1_000)}"
     return f"{call.tool}({one_line(arguments, 160)}) → {failure}{_outcome(step, bool(failure))}"
 
 
 def _outcome(step: Step, failed: bool) -> str:
-    output = sightings.output_of(step.result).strip()
+    output = step.outcome.text.strip()
     if len(output) <= 120:
         return one_line(output, 120) or "no output"
     if step.files or step.kind != "shell":
@@ -167,4 +195,4 @@ def _outcome(step: Step, failed: bool) -> str:
     lines = output[-3_000:].splitlines()
     if failed:
         return one_line(next((line for line in reversed(lines) if _ERROR.search(line)), lines[-1]), 200)
-    return "… " + one_line(lines[-1], 100)
+    return "… " + one_line(next((line for line in reversed(lines[-6:]) if _VERDICT.search(line[:200])), lines[-1]), 100)

@@ -89,7 +89,7 @@ def working_set(
 def _fresh(scene: Scene, file: File) -> File:
     if scene.reader is None or (text := scene.reader(file.path)) is None:
         return file
-    copy = File(file.path)
+    copy = File(file.path, [])
     copy.focus = file.focus
     copy.reset(0, text.removesuffix("\n").split("\n"))
     return copy
@@ -144,6 +144,7 @@ def _show(scene: Scene, file: File, numbers: set[int]) -> str:
         "\n".join(parts),
         path=file.path,
         shown="whole" if whole else "excerpts",
+        as_of=f"#{seen}" if (seen := max((file.seen[number] for number in placed), default=0)) > 1 else "",
         state=f"may be out of date since #{file.doubted}; read it again before editing"
         if stale
         else "edits applied"

@@ -45,7 +45,11 @@ def needs(envelope: Envelope, history: History, starts: list[int]) -> list[list[
 
 def _needs(step: Step, file: File, known: list[Step]) -> Iterator[Need]:
     name = file.path.rpartition("/")[2]
-    olds = [seen.old for seen in sightings(step.kind, step.call, step.result) if seen.path.endswith(name)]
+    olds = [
+        seen.old
+        for seen in sightings(step.kind, step.call.arguments, step.outcome)
+        if seen.path.endswith(name) and seen.kind in ("replaced", "patched")
+    ]
     lines = {max(map(str.strip, old.splitlines()), key=len) for old in olds if old.strip()}
     sources = [(archive.body(each.call), each) for each in known] if lines else []
     seen = tuple(line for line in lines if any(line in each.result.text or line in body for body, each in sources))
