@@ -8,6 +8,9 @@ from starlette.types import Receive, Scope, Send
 
 Headers = Iterable[tuple[bytes, bytes]]
 
+_UNWATCHED_SECONDS = 0.02
+"""Watching for a hang-up takes a task, which starts only after this long, when the request is on its way."""
+
 
 class Refusal(Exception):
     """An answer that the proxy gives by itself."""
@@ -40,6 +43,7 @@ class Incoming:
     async def while_connected(self, out: "Outgoing", work: Awaitable[None]) -> None:
         """Cancel the work, quietly, if the client hangs up before it has its answer. The body must have been read."""
         task, left = asyncio.current_task(), False
+        watcher: asyncio.Task[None] | asyncio.TimerHandle
         assert task is not None
 
         async def watch() -> None:
@@ -47,7 +51,11 @@ class Incoming:
             await self.receive()
             left = not out.finished and task.cancel()
 
-        watcher = asyncio.create_task(watch())
+        def start() -> None:
+            nonlocal watcher
+            watcher = asyncio.create_task(watch())
+
+        watcher = task.get_loop().call_later(_UNWATCHED_SECONDS, start)
         try:
             await work
         except asyncio.CancelledError:

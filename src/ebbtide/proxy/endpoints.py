@@ -23,6 +23,12 @@ class Api:
     """The types of the events that come before the provider has judged the request's size."""
     error_event: str | None = None
 
+    def is_preamble(self, frame: bytes) -> bool:
+        for kind in self.preamble:
+            if kind.encode() in frame and (sse.payload(frame) or {}).get("type") == kind:
+                return True
+        return False
+
     def error_frame(self, body: dict[str, Any], status: int) -> bytes:
         """An error body as it is told once a stream has had its 200."""
         if self is RESPONSES:

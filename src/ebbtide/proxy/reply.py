@@ -114,15 +114,16 @@ class Reply:
                 continue
             frames = splitter.feed(chunk) if chunk else [splitter.rest()]
             for index, frame in enumerate(frames):
-                event = sse.payload(frame)
-                if b"data:" not in frame or (event and event.get("type") in self._api.preamble):
-                    self._held += [] if repeats and event else [frame]
+                if (is_comment := b"data:" not in frame) or self._api.is_preamble(frame):
+                    self._held += [frame] if is_comment or not repeats else []
                     continue
                 self._held += frames[index:]
-                self._absorb([frame], seen)
+                if b'"error"' in frame:  # any other is read once the client has it
+                    self._absorb([frame], seen)
+                    index += 1
                 if "error" not in seen:
                     await self.accept()
-                    self._absorb(frames[index + 1 :], seen)
+                    self._absorb(frames[index:], seen)
                 return
             if not chunk:
                 raise Refusal(502, "The upstream ended its stream with no answer.")

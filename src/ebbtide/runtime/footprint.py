@@ -11,17 +11,21 @@ from ebbtide.runtime.snapshot import Snapshot
 
 # What is not worth walking through: structs, their entries in indexes, and short strings. Fitted to tracemalloc.
 TRACK = 8_000
-_MESSAGE, _PART = 330, 210
-_STEP, _FILE, _LINE = 700, 1_200, 110
+_MESSAGE, _PART, _RAW = 280, 210, 230
+_STEP, _FILE, _LINE = 900, 1_200, 125
 _SHARED = frozenset({type(None), bool, int})
 
 
 def of_message(message: Message, copy: Any) -> int:
     """A message as it was read, with the snapshot's copy of it."""
-    values = [copy]
+    size = _MESSAGE + _PART * len(message.parts)
+    if type(copy) is not Raw:  # the two share most of their strings
+        return size + of_values([copy, *(value for part in message.parts for value in (part.text, part.arguments))])
     for part in message.parts:
-        values += filter(None, (part.text, part.id, part.tool, part.arguments, part.attached))
-    return _MESSAGE + _PART * len(message.parts) + of_values(values)
+        size += getsizeof(part.text)
+        if part.arguments or part.attached:
+            size += of_values([part.arguments, part.attached])
+    return size + _RAW + len(copy)
 
 
 def of_ledger(ledger: Ledger) -> int:
@@ -38,9 +42,7 @@ def of_values(values: list[Any]) -> int:
             sizes[id(value)] = getsizeof(value)
         elif kind not in _SHARED and id(value) not in sizes:
             sizes[id(value)] = getsizeof(value)
-            if kind is Raw:
-                sizes[id(value)] += getsizeof(b"") + len(value)
-            elif isinstance(value, dict):
+            if isinstance(value, dict):
                 values += value.values()
             elif isinstance(value, list | tuple):
                 values += value
