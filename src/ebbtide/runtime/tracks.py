@@ -141,13 +141,15 @@ def read(dialect: Dialect, raw: Any, index: int, is_plain: bool = False) -> Mess
         raise InvalidRequestError(f"message {index} is not in the {dialect.name} format: {cause}") from None
 
 
-class _Entry(Struct, frozen=True, gc=False):
+class _Entry(Struct, gc=False):
     place: tuple[str, int]
     """The scope and the length."""
     tip: bytes
     """The digest of the last message."""
     size: int
     turn: int
+    borrowed: bool = False
+    """A thread is comparing it with a request."""
 
 
 class Tracks:
@@ -175,24 +177,31 @@ class Tracks:
             raise too_many(len(messages), "messages", MAX_MESSAGES)
         with self._lock:
             latest, self._latest = self._latest, None
-        if latest and self._fits(latest, scope, dialect, messages):
-            return latest
+        if latest:
+            if latest.scope == scope and latest.dialect is dialect and latest.follows(messages):
+                return latest
+            with self._lock:
+                self._index(latest)
         for length in range(len(messages), max(0, len(messages) - LOOKBACK), -1) if self._idle else ():
             if tips := self._by_place.get((scope, length)):
                 for track in tips.get(read(dialect, messages[length - 1], length - 1).digest(), [])[::-1]:
-                    with self._lock:
-                        taken = self._remove(track)
-                    if taken and self._fits(track, scope, dialect, messages):
+                    if track.dialect is dialect and self._take_if_followed(track, messages):
                         return track
         return Track(scope, dialect)
 
-    def _fits(self, track: Track, scope: str, dialect: Dialect, messages: list[Any]) -> bool:
-        """If it does not, it is put back."""
-        if track.scope == scope and track.dialect is dialect and track.follows(messages):
-            return True
+    def _take_if_followed(self, track: Track, messages: list[Any]) -> bool:
+        """Another conversation that only ends alike keeps its place in the queue."""
         with self._lock:
-            self._index(track)
-        return False
+            entry = self._idle.get(track)
+            if entry is None or entry.borrowed:
+                return False
+            entry.borrowed = True
+        try:
+            follows = track.follows(messages)
+            with self._lock:
+                return follows and self._remove(track)
+        finally:
+            entry.borrowed = False
 
     def give_back(self, track: Track) -> None:
         with self._lock:
