@@ -24,10 +24,7 @@ class Api:
     error_event: str | None = None
 
     def is_preamble(self, frame: bytes) -> bool:
-        for kind in self.preamble:
-            if kind.encode() in frame and (sse.payload(frame) or {}).get("type") == kind:
-                return True
-        return False
+        return any(kind.encode() in frame and (sse.payload(frame) or {}).get("type") == kind for kind in self.preamble)
 
     def error_frame(self, body: dict[str, Any], status: int) -> bytes:
         """An error body as it is told once a stream has had its 200."""
