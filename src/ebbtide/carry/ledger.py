@@ -57,6 +57,9 @@ class Step(Struct, gc=False):
     listed: list[str] | None = None
     """The paths that its result names, once they have been looked for."""
 
+    def end(self) -> int:
+        return self.result_at[0]
+
 
 class Ledger:
     def __init__(self, toolbox: Toolbox, folder: str) -> None:

@@ -57,7 +57,9 @@ def _todos(scene: Scene, budget: float) -> str:
 
 def _plan(scene: Scene, budget: float) -> str:
     files = [
-        file for file in scene.ledger.files.all if file.changed and not file.deleted and _PLAN_FILE.search(file.path)
+        file
+        for file in scene.ledger.files.latest()
+        if file.changed and not file.deleted and _PLAN_FILE.search(file.path)
     ]
     path = max(files, key=lambda file: file.touches[-1][0]).path if files else ""
     if (step := _latest(scene, "plan")) is None:

@@ -18,7 +18,7 @@ _FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@-]+/){2,}([\w.@-]+/[\w.@-]+)")
 _ERROR = re.compile(r"error|fail|exception|fatal|denied|not found", re.IGNORECASE)
 _PROGRAM = re.compile(r"(?:^|(?<=&& )|(?<=; ))[a-z][\w.-]* [a-z][a-z-]*\b(?![./])|--[a-z][a-z-]+")
 _CD = re.compile(r"\Acd (\S+)")
-_VERDICT = re.compile(r"\d.*(?:pass|fail|error|warning|issue|problem|test)|(?:pass|fail|success|\bok\b)", re.IGNORECASE)
+_VERDICT = re.compile(r"pass|fail|success|\bok\b|\d (?:error|warning|issue|problem|test)")
 _TOKEN, _DIGIT = re.compile(r"\w[\w.@-]*"), re.compile(r"[\d@]")
 _VERBS = {"read": "read", "write": "wrote", "edit": "edited", "patch": "patched"}
 _WORTH = {"shell": 1.0, "agent": 2.0, "web": 0.7, "grep": 0.5, "glob": 0.3, "memory": 2.0, "skill": 0.5}
@@ -36,8 +36,8 @@ def trail(scene: Scene, budget: float, binding_budget: float) -> str:
     start = scene.history.rounds[rounds - LOOKBACK] if rounds > LOOKBACK else 0
     items: list[tuple[float, Step | Speech]] = []
     shapes: set[str] = set()
-    for step in reversed(ledger.steps[bisect_left(ledger.steps, start, key=_ended) :]):
-        if _ended(step) < cut and not step.binding and (worth := _worth(step)):
+    for step in reversed(ledger.steps[bisect_left(ledger.steps, start, key=Step.end) :]):
+        if step.end() < cut and not step.binding and (worth := _worth(step)):
             items.append((worth * (1 if (shape := _shape(step)) <= shapes else NOVELTY), step))
             shapes |= shape
     remarks = ledger.remarks[bisect_left(ledger.remarks, start, key=lambda remark: remark.index) :]
@@ -52,7 +52,7 @@ def trail(scene: Scene, budget: float, binding_budget: float) -> str:
 
 def _binding(scene: Scene, budget: float) -> list[Line]:
     """All of them in brief comes before some of them in full."""
-    folded = (step for step in reversed(scene.ledger.binding) if _ended(step) < scene.cut)
+    folded = (step for step in reversed(scene.ledger.binding) if step.end() < scene.cut)
     steps = list(islice(folded, max(0, int(budget / 10))))
     lines = list(_within(((step, _binding_line(step, scene.age(step.index) > HALF_LIFE)) for step in steps), budget))
     return lines if len(lines) == len(steps) else list(_within(((step, _bare_line(step)) for step in steps), budget))
@@ -60,7 +60,7 @@ def _binding(scene: Scene, budget: float) -> list[Line]:
 
 def _left_out(scene: Scene, shown: list[Line]) -> list[str]:
     binding = scene.ledger.binding
-    if len(shown) == (folded := bisect_left(binding, scene.cut, key=_ended)):
+    if len(shown) == (folded := bisect_left(binding, scene.cut, key=Step.end)):
         return []
     listed = {id(step) for step, _ in shown}
     others = [step for step in binding[:folded] if id(step) not in listed]
@@ -86,10 +86,6 @@ def _figures(text: str) -> list[str]:
 def _last_folder(cd: re.Match[str]) -> str:
     folders = cd[1].rstrip("/").split("/")
     return cd[0] if len(folders) < 3 else f"cd …/{folders[-1]}"
-
-
-def _ended(step: Step) -> int:
-    return step.result_at[0]
 
 
 def _shape(step: Step) -> frozenset[str]:
@@ -195,4 +191,6 @@ def _outcome(step: Step, failed: bool) -> str:
     lines = output[-3_000:].splitlines()
     if failed:
         return one_line(next((line for line in reversed(lines) if _ERROR.search(line)), lines[-1]), 200)
-    return "… " + one_line(next((line for line in reversed(lines[-6:]) if _VERDICT.search(line[:200])), lines[-1]), 100)
+    return "… " + one_line(
+        next((line for line in reversed(lines[-6:]) if _VERDICT.search(line[:200].lower())), lines[-1]), 100
+    )

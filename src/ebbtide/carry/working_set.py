@@ -28,7 +28,7 @@ def ranked(scene: Scene) -> list[tuple[float, File]]:
     scores, since = [], 0.0
     ledger = scene.ledger
     lately = " ".join(speech.text[:2_000] for speech in (*ledger.heard["human"][-1:], *ledger.remarks[-2:])).lower()
-    for file in sorted(scene.ledger.files.all, key=lambda file: -file.touches[-1][0]):
+    for file in ledger.files.latest():
         distance = since + scene.age(file.touches[-1][0]) / IDLE_ROUNDS
         stem = file.path.rpartition("/")[2].partition(".")[0].lower()
         if len(stem) > 3 and stem in lately:
@@ -43,7 +43,7 @@ def reach(scene: Scene) -> float:
     since = scene.start_of(100)
     returns = sum(
         kind == "replaced" and index >= since and scene.age(earlier) - scene.age(index) > 10
-        for file in scene.ledger.files.all
+        for file in scene.ledger.files.latest()
         if file.touches[-1][0] >= since
         for (earlier, _), (index, kind) in pairwise(file.touches[-40:])
     )

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from posixpath import normpath
 
 from ebbtide.carry.files import File, Noted
 from ebbtide.carry.sightings.base import EVERY_FILE, Sighting
 
 MAX_PATH_CHARS = 1_000
+MAX_LATEST = 600
 MAX_NAMESAKES = 50
 
 
@@ -16,7 +17,8 @@ class Workspace:
     """A relative path and a longer one that ends with it are one file, if no other could be meant."""
 
     def __init__(self) -> None:
-        self.all: list[File] = []
+        self.all: dict[File, None] = {}
+        """In the order of their last use."""
         self.roots: set[str] = set()
         """Folders that commands are known to have run in. Only there does a bare name mean a known file."""
         self._by_path: dict[str, File] = {}
@@ -50,15 +52,21 @@ class Workspace:
                 file.note(noted)
             return None
         if file is None:
-            self.all.append(file := File(path, self._to_all))
+            file = File(path, self._to_all)
             self._name(file, path)
         elif len(path) > len(file.path):
             del self._by_path[file.path]
             self._name(file, path)
         file.touch(noted)
+        self.all.pop(file, None)
+        self.all[file] = None
         if source and source is not file:
             file.take_text(source)
         return file
+
+    def latest(self) -> list[File]:
+        """The newest first. No budget reaches further back than these."""
+        return list(islice(reversed(self.all), MAX_LATEST))
 
     def _name(self, file: File, path: str) -> None:
         known = len(file.path) if file.path != path else 0

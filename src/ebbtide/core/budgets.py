@@ -43,7 +43,7 @@ def budgets(
     # What is worth carrying grows far more slowly than the window does, and levels off.
     reach = max(1.0, sqrt(room / hypot(1, room / LEVELS_OFF_AT)))
     tail = min(25 * reach, room * 0.11) if policy.tail_tokens is None else policy.tail_tokens / density
-    carry = min(62 * reach, room * 0.31) if policy.carry_tokens is None else policy.carry_tokens / density
+    carry = min(60 * reach, room * 0.3) if policy.carry_tokens is None else policy.carry_tokens / density
     least = 27 / reach / (1 + widened / max(1.0, carry)) if policy.carry_tokens is None else 0
     spill_chars = min(policy.spill_chars, max(400, int(room * 0.8)))
     return Budgets(

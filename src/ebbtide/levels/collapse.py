@@ -1,12 +1,13 @@
 """Collapse: folds the oldest span into the carry-over. It needs no model."""
 
+from bisect import bisect_left
 from typing import Literal
 
 from msgspec import Struct
 
 from ebbtide.carry import assemble
 from ebbtide.carry.files import File
-from ebbtide.carry.ledger import Ledger
+from ebbtide.carry.ledger import Ledger, Step
 from ebbtide.carry.scene import Reader, Scene
 from ebbtide.core import archive
 from ebbtide.core.conversation import Address, Part
@@ -81,7 +82,7 @@ def collapse(
         recent,
         live,
     )
-    steps = sum(start <= step.index < cut for step in ledger.steps)
+    steps = bisect_left(ledger.steps, cut, key=Step.end) - bisect_left(ledger.steps, start, key=Step.end)
     fold = Fold(
         end=cut,
         handle=plan.handle,

@@ -25,7 +25,7 @@ _CUT_SHORT = re.compile(
     r"^(?:\.\.\. ?|… ?)?[\[(<][^\n]{0,60}?(?:truncated|more lines|Showing lines|elided|persisted-output)",
     re.MULTILINE,
 )
-_CLUES = ("truncated", "Showing lines", "more lines", "clipped>", "elided", "<persisted-")
+_CLUES = ("Showing lines", "more lines", "elided", "<persisted-")
 _NUMBERED_LINE = re.compile(r"^ *(\d{1,7})(?:→|\t|: |\| ?)(.*)", re.MULTILINE)
 _INTRODUCTIONS = ("<", "Here's the result of", "The file ")
 _MATCH = re.compile(r"\n([^\s:]++(?=:\d+:)|[^\s:]{1,300}?\.\w{1,10}(?=-\d+-))[:-](.*)")
@@ -60,7 +60,10 @@ def outcome(result: Part) -> Outcome:
 def runs(shown: Sighting) -> tuple[list[tuple[int, list[str]]], bool]:
     """The stretches of consecutive lines in a read, each with the index of its first, and whether they are all."""
     text, whole = shown.text, shown.whole
-    if any(clue in text for clue in _CLUES) and (mark := _CUT_SHORT.search(text)):
+    ends = text[:100] + text[-600:]
+    if ("truncated" in text or "clipped>" in text or any(clue in ends for clue in _CLUES)) and (
+        mark := _CUT_SHORT.search(text)
+    ):
         text, whole = text[: mark.start()].rpartition("\n")[0].rstrip("\n"), False
     if not text.strip():
         return [], False
