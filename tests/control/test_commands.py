@@ -55,6 +55,7 @@ def test_a_search_hit_is_the_arguments_of_a_recall(talk, ebbtide):
     other.work("other", 20, say="Another matter.")
     other.fold()
     assert "Nothing matches" in ebbtide("search", "first", fails=True)
+    assert "Nothing matches" in ebbtide("search", "first", "--json", fails=True)
     assert len(json.loads(ebbtide("search", "first", "--handle", handle, "--json"))) == 5
 
 

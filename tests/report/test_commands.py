@@ -9,7 +9,8 @@ import time
 
 import pytest
 
-from ebbtide import Compactor
+from ebbtide import Compactor, StoreError
+from ebbtide.store.sql import SqlStore
 from tests.fakes import DIALECTS, FakeProvider, Host, tool_loop
 from tests.replay.live import converse
 from tests.replay.samples import TRANSCRIPTS, ClaudeLog, busy_log, needs_transcripts, result, text, use, write_lines
@@ -62,6 +63,9 @@ def test_a_log_as_people_have_it_gives_the_same_figures(ebbtide, log):
         ("compact LOG --window 50 --store STORE", "busy.jsonl: a window of 50 tokens is too small"),
         ("context --window 5", "need a file"),
         ("context --store STORE", "There is no store"),
+        ("context LOG --store STORE", "cannot go with a file"),
+        ("stats LOG --scope acme", "cannot go with a file"),
+        ("compact LOG --store LOG", "Not a directory"),
         ("stats --since soon", "--since cannot be 'soon'"),
     ],
 )
@@ -147,6 +151,17 @@ def test_compact_gives_a_list_for_a_list_and_leaves_alone_what_is_not_due(ebbtid
     command = [sys.executable, "-m", "ebbtide", "compact", "-"]
     piped = subprocess.run(command, input=json.dumps(messages), capture_output=True, text=True, check=True)
     assert (json.loads(piped.stdout), piped.stdout.replace("\n", "").isprintable()) == (messages, True)
+
+
+def test_compact_writes_nothing_if_the_store_cannot_keep_the_rest(ebbtide, tmp_path, monkeypatch):
+    def full(*_):
+        raise StoreError("The disk is full.")
+
+    saved_request(path := tmp_path / "request.json")
+    monkeypatch.setattr(SqlStore, "put", full)
+    status, out, err = ebbtide("compact", path, "--store", tmp_path / "store")
+    assert (status, out) == (1, "")
+    assert "Nothing was written" in err and "ebbtide recall" not in err
 
 
 def test_context_breaks_down_a_file_with_and_without_ebbtide(ebbtide, log):

@@ -9,6 +9,7 @@ import typer
 from ebbtide.cli.proxy_options import PolicyName, StorePlace, say
 from ebbtide.cli.stored import write
 from ebbtide.compactor import Compactor
+from ebbtide.errors import StoreError
 from ebbtide.replay import logs
 from ebbtide.runtime.view import View
 
@@ -26,10 +27,14 @@ def command(
     """Write the compacted request to standard output. Calls no model; what is folded goes to the store."""
     logging.basicConfig(format="ebbtide: %(message)s")
     given = logs.read_request(file := file.expanduser())
-    with Compactor(window=window, policy=policy, store=store) as compactor, logs.naming(file):
-        done = _just_folded(compactor.prepare(given.request, scope=scope, dialect=given.form, purpose="count"))
-        act = compactor.prepare if if_due or done else compactor.compact
-        view = act(given.request, scope=scope, dialect=given.form)
+    with Compactor(window=window, policy=policy, store=store) as compactor:
+        compactor.store.secret()  # the engine outlives a store that cannot be opened, but this command must not
+        with logs.naming(file):
+            done = _just_folded(compactor.prepare(given.request, scope=scope, dialect=given.form, purpose="count"))
+            act = compactor.prepare if if_due or done else compactor.compact
+            view = act(given.request, scope=scope, dialect=given.form)
+    if view.changed and view.ticket and not view.ticket.track.stored:
+        raise StoreError("Nothing was written, because the store could not keep what would leave the request.")
     text = json.dumps(view.request[given.list_key] if given.list_key else view.request, ensure_ascii=False, indent=2)
     write(_UNSAFE.sub(lambda found: json.dumps(found[0])[1:-1].replace("\x7f", "\\u007f"), text) + "\n")
     if view.changed and view.handle:

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from ebbtide.cli.proxy_options import PolicyName, StorePlace
-from ebbtide.cli.replaying import AsJson, ModelName, Window, choose, journal_in, print_json
+from ebbtide.cli.replaying import AsJson, ModelName, Window, choose, journal_in, print_json, refuse_store_options
 from ebbtide.cli.stored import Scope
 from ebbtide.errors import InvalidRequestError
 from ebbtide.report import context, live, terminal
@@ -23,6 +23,7 @@ def command(
 ) -> None:
     """Show what fills the window, and how far off the next rewrite is."""
     if file:
+        refuse_store_options(store, scope)
         found = context.of_file(file.expanduser(), choose(policy, window, model))
     elif window or policy or model:
         raise InvalidRequestError("--window, --policy and --model need a file: a live conversation has its own.")

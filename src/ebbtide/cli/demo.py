@@ -11,6 +11,7 @@ from ebbtide.cli import demo_script as script
 from ebbtide.compactor import Compactor
 from ebbtide.core.events import Event
 from ebbtide.levels.summary_text import SECTIONS
+from ebbtide.runtime.view import View
 
 WINDOW = 32_000
 
@@ -28,19 +29,21 @@ def command(
     request["cache_control"] = {"type": "ephemeral"}
     events: list[Event] = []
 
-    def report(event: Event) -> None:
-        events.append(event)
-        level = typer.style(f"{event.level:<12}", fg="cyan", bold=True)
-        sizes = f"{event.tokens_before:>6,} -> {event.tokens_after:>6,}"
-        typer.echo(f"call {len(messages) // 2 + 1:>2}  {level} {sizes}  {event.reason}")
+    def report(view: View) -> None:
+        events.extend(view.events)
+        for event in view.events:
+            level = typer.style(f"{event.level:<12}", fg="cyan", bold=True)
+            sizes = f"{event.tokens_before:>6,} -> {event.tokens_after:>6,}"
+            typer.echo(f"call {len(messages) // 2 + 1:>2}  {level} {sizes}  {event.reason}")
 
-    with tempfile.TemporaryDirectory() as store, Compactor(window=WINDOW, store=store, on_event=report) as compactor:
+    with tempfile.TemporaryDirectory() as store, Compactor(window=WINDOW, store=store) as compactor:
         sent = whole = 0
         for number, step in enumerate(script.rounds()):
-            view = compactor.prepare(request)
+            report(view := compactor.prepare(request))
             sent, whole = sent + view.tokens, whole + view.full_tokens
             messages += _messages(f"toolu_{number:03}", step)
         view = compactor.compact(request, summarizer=lambda _: script.summary([title for title, _ in SECTIONS]))
+        report(view)
         shown = json.dumps(view.request)
         print(f"\nThe history is {view.full_tokens:,} tokens, and the view {view.tokens:,}.")
         print(f"Over all calls {sent:,} tokens were sent, against {whole:,} with no compaction.")
@@ -50,7 +53,7 @@ def command(
         print(f'  compactor.recall("{ref}", pattern="reconciled")')
         print(f"  {compactor.recall(ref, pattern='reconciled').strip()}")
     if log:
-        log.write_text(json.dumps(request), encoding="utf-8")
+        log.expanduser().write_text(json.dumps(request), encoding="utf-8")
 
 
 def _presence(text: str, view: str) -> str:

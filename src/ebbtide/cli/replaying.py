@@ -40,6 +40,11 @@ def journal_in(place: str | None) -> AbstractContextManager[Store]:
     return existing_store(place) if place else closing(settings.load().open_store())
 
 
+def refuse_store_options(store: str | None, scope: str | None) -> None:
+    if store is not None or scope is not None:
+        raise InvalidRequestError("--store and --scope choose among live calls, so they cannot go with a file.")
+
+
 def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value)), flush=True)
 

@@ -27,5 +27,5 @@ def command(
         write(json.dumps([msgspec.structs.asdict(hit) for hit in hits], indent=2) + "\n")
     elif hits:
         write("\n".join(f"{hit.ref} --lines {hit.first_line}-{hit.last_line}\n{hit.excerpt}\n" for hit in hits))
-    else:
+    if not hits:
         raise RecallError(f"Nothing matches in the conversation {handle}.")

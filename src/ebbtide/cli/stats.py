@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from ebbtide.cli.proxy_options import StorePlace
-from ebbtide.cli.replaying import AsJson, Batch, choose, journal_in, print_json
+from ebbtide.cli.replaying import AsJson, Batch, choose, journal_in, print_json, refuse_store_options
 from ebbtide.cli.stored import Scope
 from ebbtide.errors import SettingsError
 from ebbtide.report import stats, terminal
@@ -28,6 +28,7 @@ def command(
     """Show the net saving by model and by level. It may be negative."""
     start, batch = _moment(since.strip()), Batch(files) if files else None
     if batch:
+        refuse_store_options(store, scope)
         stories = (story for _, some in batch.replay(choose(None, None, None)) for story in some)
         conversations = [[line for line in story.lines if line.time >= start] for story in stories]
     else:

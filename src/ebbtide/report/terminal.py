@@ -194,7 +194,8 @@ def show_stats(out: Console, stats: Stats, period: str) -> None:
         levels.add_row(
             name, f"{level.edits:,}", f"{level.freed_tokens:,}", _amount(level.saved_dollars, level.saved_tokens)
         )
-    out.print("", levels if stats.by_level else "No edit was made.")
+    out.print()
+    out.print(levels if stats.by_level else "No edit was made.")
     out.print("\nSavings are net of cache rewrites, summaries and re-reads.", style="dim")
     if total.dollars is None:
         out.print("Where a model has no known price, amounts are in uncached input tokens.", style="dim")
