@@ -5,7 +5,7 @@ import time
 import weakref
 from collections.abc import Awaitable, Callable, Mapping
 from functools import lru_cache
-from typing import Any, Self, TypedDict, TypeVar, Unpack
+from typing import Any, Self, TypedDict, TypeVar, Unpack, get_args
 
 from msgspec import structs
 
@@ -26,6 +26,7 @@ from ebbtide.store.base import Hit, Removed, Store
 
 Request = Mapping[str, Any]
 Response = TypeVar("Response")
+_PURPOSES = get_args(Purpose)
 
 
 class CallOptions(TypedDict, total=False):
@@ -62,6 +63,8 @@ class Compactor:
         reader: Reader | None = None,
     ) -> None:
         place, ready = (store, None) if store is None or isinstance(store, str | os.PathLike) else (None, store)
+        if ready is not None and not hasattr(ready, "find_plan"):
+            raise SettingsError(f"store must be a folder, a PostgreSQL URL or a Store, not {type(ready).__name__}")
         self.settings = settings.load(store=place, window=window, policy=policy)
         self.store = ready or self.settings.open_store(clock)
         for_model = lru_cache(maxsize=256)(self.settings.for_model)
@@ -157,16 +160,15 @@ class Compactor:
         scope: str = "",
     ) -> str:
         """The original text; or one message or range of lines of it; or the lines that match a pattern."""
-        return recall.recall(self.store, scope, ref, message=message, lines=lines, pattern=pattern)
+        return recall.recall(self.store, scope, _text("ref", ref), message=message, lines=lines, pattern=pattern)
 
     def search(self, handle: str, query: str, *, limit: int = 5, scope: str = "") -> list[Hit]:
         """The best passages of all that had left the view with this handle."""
-        return recall.search(self.store, scope, handle, query, limit)
+        return recall.search(self.store, scope, _text("handle", handle), _text("query", query), limit)
 
     def erase(self, scope: str) -> Removed:
         """Remove a tenant's content, plans and index entries."""
-        self.flush()
-        self._engine.tracks.forget(scope)
+        self._engine.forget(_text("scope", scope))
         return self.store.erase(scope)
 
     def gc(self) -> Removed:
@@ -191,17 +193,23 @@ class Compactor:
         if not given:
             return Options("", defaults.dialect, None, send) if send and not defaults.summarizer else defaults
         options = structs.replace(defaults, **given)
-        if not isinstance(options.scope, str):
-            raise SettingsError(f"scope must be a string, not {type(options.scope).__name__}")
-        if options.window is not None and not (isinstance(options.window, int) and options.window > 0):
+        if options.purpose not in _PURPOSES:
+            raise SettingsError(f"unknown purpose {options.purpose!r}: choose from {', '.join(_PURPOSES)}")
+        if options.window is not None and not (type(options.window) is int and options.window > 0):
             raise SettingsError(f"window cannot be {options.window!r}")
         return Options(
-            options.scope,
+            _text("scope", options.scope),
             dialects.named(options.dialect) if options.dialect else defaults.dialect,
             options.window,
             options.summarizer or defaults.summarizer or send,
             options.purpose,
         )
+
+
+def _text(name: str, value: object) -> str:
+    if not isinstance(value, str):
+        raise SettingsError(f"{name} must be a string, not {type(value).__name__}")
+    return value
 
 
 def _shut(writeback: Writeback, store: Store | None) -> None:

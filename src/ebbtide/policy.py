@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, Literal, get_args
 
-from msgspec import Struct, field, structs
+from msgspec import Struct, ValidationError, convert, field, structs
 
 from ebbtide.errors import SettingsError
 
@@ -84,6 +84,11 @@ class Policy(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
     def __post_init__(self) -> None:
         for name, value in structs.asdict(self).items():
+            if name not in ("carry", "tools"):
+                try:
+                    convert(value, Policy.__annotations__[name])
+                except ValidationError as error:
+                    raise SettingsError(f"policy setting {name} cannot be {value!r}: {error}") from None
             if isinstance(value, int | float) and not isinstance(value, bool):
                 least = 0 if name in _MAY_BE_ZERO or name in _SHARES else 1e-3
                 if not least <= value <= (1 if name in _SHARES else 1e9):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from ebbtide import Compactor, InvalidRequestError, LimitError
+from ebbtide import Compactor, EbbtideError, InvalidRequestError, LimitError, Policy
 from ebbtide.core import limits
 from tests.fakes import Host
 
@@ -107,3 +107,28 @@ def test_whatever_a_model_wrote_as_arguments_is_read_as_text(compactor, argument
     call = {"id": "1", "type": "function", "function": {"name": "f", "arguments": arguments}}
     request = chat({"role": "assistant", "tool_calls": [call]}, {"role": "tool", "tool_call_id": "1", "content": "No."})
     assert compactor.prepare(request, window=1_000_000).request is request
+
+
+async def _answer_later(request):
+    return {}
+
+
+MISUSES = {
+    "needs acall": lambda compactor: compactor.call(_answer_later, anthropic()),
+    "unknown purpose 'bogus'": lambda compactor: compactor.prepare(anthropic(), purpose="bogus"),
+    "record takes the view": lambda compactor: compactor.record(anthropic(), {}),
+    "scope must be a string": lambda compactor: compactor.erase(None),
+    "ref must be a string": lambda compactor: compactor.recall(None),
+    "handle must be a string": lambda compactor: compactor.search(None, "tide"),
+    "expected a dict, not list": lambda compactor: compactor.fallback([1]),
+    "expected a dict, not NoneType": lambda compactor: compactor.branch(anthropic(), None),
+    "store must be a folder": lambda compactor: Compactor(store=5),
+    "tail_rounds cannot be 2.5": lambda compactor: Policy(tail_rounds=2.5),
+    "spill_chars cannot be '5'": lambda compactor: Policy(spill_chars="5"),
+}
+
+
+@pytest.mark.parametrize("message", MISUSES)
+def test_a_wrong_argument_is_named(compactor, message):
+    with pytest.raises(EbbtideError, match=message):
+        MISUSES[message](compactor)

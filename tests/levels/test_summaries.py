@@ -176,3 +176,11 @@ def test_an_async_summariser_in_a_sync_call_fails_without_a_stray_coroutine(star
     session.work(15)
     view = session.compactor.compact(session.host.request, summarizer=session.provider.asend)
     assert view.events[0].outcome == "failed" and "needs acall" in view.events[0].reason
+
+
+def test_a_manual_compaction_folds_into_the_tail_when_little_comes_before_it(start):
+    session = start(window=200_000, policy="late")
+    session.work(1, 50)
+    session.work(10, 3_000)
+    before = session.compactor.prepare(session.host.request).tokens
+    assert summarise(session).tokens < before / 2

@@ -14,7 +14,7 @@ from ebbtide.carry.workspace import Workspace
 from ebbtide.core.conversation import Address, History, Part
 from ebbtide.core.reminders import without_reminders
 from ebbtide.core.toolbox import Toolbox, command_of
-from ebbtide.core.voices import voices
+from ebbtide.core.voices import heads_output, voices
 
 _FENCE = re.compile(r"```(?:\w{0,20}bash\w{0,20}|sh|shell)\n")
 _CD = re.compile(r"cd (/[^\s;&]+)")
@@ -74,6 +74,7 @@ class Ledger:
         self.tasks = Tasks()
         self.files = Workspace()
         self._length = 0
+        self._header: Address | None = None
 
     def advance(self, history: History, start: int = 0) -> "Ledger":
         for address, part in history.parts(max(start, self._length)):
@@ -90,7 +91,11 @@ class Ledger:
         return self
 
     def _user_text(self, address: Address, text: str) -> None:
-        for voice, stretch in voices(text):
+        index, position = address
+        announced_output, self._header = self._header == (index, position - 1), address if heads_output(text) else None
+        if announced_output:
+            return
+        for voice, stretch in voices(text, self.remarks[-1].text if self.remarks else ""):
             if voice != "tool":
                 self.heard[voice].append(Speech(address[0], stretch))
                 if voice == "harness":

@@ -48,12 +48,15 @@ class Message(Struct, frozen=True, gc=False):
     markers: tuple[Any, ...] = ()
     """Its cache markers, which are no part of its identity."""
 
-    def digest(self) -> bytes:
-        bare = without_reminders if self.role == "user" else str
+    def digest(self, reminders: bool = True) -> bytes:
+        bare = str if self.role != "user" else str.rstrip if reminders else without_reminders
         rows = [(p.kind, p.id, p.tool, bare(p.text), p.arguments, p.failed, p.attached) for p in self.parts]
         while len(rows) > 1 and rows[-1][0] == "text" and not rows[-1][3]:
             rows.pop()
         return identity.digest([self.role, *rows])
+
+    def has_reminder(self) -> bool:
+        return self.role == "user" and any(without_reminders(part.text) != part.text.rstrip() for part in self.parts)
 
     def is_reminder(self) -> bool:
         if self.role == "user":
@@ -118,6 +121,7 @@ class History:
     def __init__(self, scope: str) -> None:
         self.messages: list[Message] = []
         self._keys = [identity.root(scope)]
+        self._exact: dict[int, bytes] = {}
         self.weights: list[float] = []
         self.sums = [0.0]
         """sums[n] is the weight of the first n messages."""
@@ -140,11 +144,29 @@ class History:
 
     @property
     def keys(self) -> list[bytes]:
-        """keys[n] identifies the first n messages. Most calls need none, so they are made on demand, on any thread."""
-        keys, messages = self._keys, self.messages
+        """keys[n] identifies the first n messages, but for reminders in the last, which the host may not keep.
+
+        Most calls need none, so they are made on demand, on any thread.
+        """
+        keys, exact, messages = self._keys, self._exact, self.messages
         for n in range(len(keys), len(messages) + 1):
-            keys[n : n + 1] = [identity.link(keys[n - 1], messages[n - 1].digest())]
+            before, message = exact.get(n - 1) or keys[n - 1], messages[n - 1]
+            if message.has_reminder():
+                exact[n] = identity.link(before, message.digest())
+            keys[n : n + 1] = [identity.link(before, message.digest(reminders=n not in exact))]
         return keys
+
+    def exact_key(self, length: int) -> bytes:
+        """For a plan that quotes the last message, reminders and all."""
+        key = self.keys[length]
+        return self._exact.get(length, key)
+
+    def plan_keys(self, start: int) -> list[bytes]:
+        """Where a plan for `start` messages or more may be filed, the best match last."""
+        keys, exact = self.keys, self._exact
+        if not exact:
+            return keys[start:]
+        return [key for n in range(start, len(keys)) for key in (keys[n], exact.get(n)) if key]
 
     def append(self, message: Message) -> None:
         index, weight = len(self.messages), 0.0

@@ -8,8 +8,10 @@ from ebbtide.carry.ledger import Ledger
 from ebbtide.carry.scene import Reader
 from ebbtide.core.draft import Draft
 from ebbtide.core.effects import Failure, Reply, Summarise
+from ebbtide.core.reach import reached
+from ebbtide.core.tail import first_cut, newest_round, trim_tail
 from ebbtide.core.tally import lasting_weight
-from ebbtide.core.watch import LEAST_COLD_GAIN, LEAST_GAIN, Trigger, Watch, unreachable
+from ebbtide.core.watch import LEAST_COLD_GAIN, LEAST_GAIN, Trigger, Watch
 from ebbtide.errors import WindowTooSmallError
 from ebbtide.levels import autocompact, microcompact, reread, snip, spill
 from ebbtide.levels.collapse import Extras, collapse
@@ -89,14 +91,17 @@ def _take_stock(draft: Draft, call: Call) -> Trigger | None:
     """Act on what has changed since the last plan: the way back, and what the agent has asked for."""
     history, base, toolbox = draft.history, draft.base, draft.situation.toolbox
     trigger: Trigger | None = None
+    readable = None
     for address, (_, made) in reversed(history.calls.items()):
         if address[0] < base.length:
             break
         if toolbox.own.get(made.tool) == "compact":
             trigger = "asked"
-        elif base.pieces and unreachable(history.messages[address[0]].parts[address[1]], made, base.basis.way.folder):
-            draft.change(paths_failed=True)
-            draft.change(basis=draft.situation.basis(draft.plan))
+        elif base.pieces and readable is None:
+            readable = reached(history.messages[address[0]].parts[address[1]], made, draft.situation.folder)
+    if readable is base.paths_failed:
+        draft.change(paths_failed=not readable)
+        draft.change(basis=draft.situation.basis(draft.plan))
     if base.pieces and base.basis.way != draft.plan.basis.way:
         draft.redirect()
     if base.unsettled:
@@ -137,9 +142,9 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     quoted = trigger in ("orphan", "thinking", "tight") or newest > goal * 0.9 or _thinking_is_due(draft)
     tail = min(budgets.tail if lossless or policy.tail_tokens else budgets.room * 0.4, (goal - newest) * 0.6)
     rounds = policy.tail_rounds if lossless or policy.tail_rounds == 1 else len(draft.history)
-    cut = len(draft.history) if quoted else _first_cut(draft, rounds, tail, shrinks=lossless)
-    if trigger == "manual" and cut <= max(draft.plan.cut, min(draft.history.rounds, default=cut)):
-        cut = max(draft.plan.cut, _first_cut(draft, 1, tail, shrinks=False))
+    cut = len(draft.history) if quoted else first_cut(draft, rounds, tail, shrinks=lossless)
+    if trigger == "manual" and not quoted and (cut <= draft.plan.cut or not _anything_new(draft, call, cut)):
+        cut = max(draft.plan.cut, first_cut(draft, 1, tail, shrinks=False))
     if trigger == "manual" and draft.tokens <= budgets.limit and not _anything_new(draft, call, cut):
         return
 
@@ -156,7 +161,7 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     degraded = level == "autocompact" and not extras.summary
 
     if not quoted:
-        cut = _trim_tail(draft, cut, tail, reason, shrinks=lossless)
+        cut = trim_tail(draft, cut, tail, reason, shrinks=lossless)
     if cut > draft.plan.cut or extras.summary or draft.tally.weight > goal:
         collapse(
             draft,
@@ -172,14 +177,9 @@ def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:
     draft.change(rewritten_at=len(draft.history))
 
 
-def _newest_round(draft: Draft) -> int:
-    rounds = draft.history.rounds
-    return max(draft.plan.cut, rounds[-1] if rounds else 0)
-
-
 def _shorten_newest(draft: Draft, most: float) -> float:
     """Make the newest round fit, if spilling can. Return its weight."""
-    start = _newest_round(draft)
+    start = newest_round(draft)
     if (weight := draft.tally.since(start)) > most and draft.policy.spill:
         spill.squeeze(draft, start, len(draft.history), weight - most * 0.85, "the newest input does not fit")
     return draft.tally.since(start)
@@ -191,52 +191,11 @@ def _clearing_suffices(draft: Draft, goal: float) -> bool:
     if policy.snip:
         snip.snip(draft, 0)
     excess = draft.tally.weight - goal
-    folds = policy.collapse or policy.autocompact or policy.snip
     if excess > 0 and policy.microcompact and not (policy.clear_before_summary and policy.autocompact):
-        if not folds or microcompact.could_free(draft, 0) >= excess:
+        if not draft.folding_level() or microcompact.could_free(draft, 0) >= excess:
             lossless = bool(draft.plan.basis.way)
             microcompact.microcompact(draft, 0, REASONS["limit"], float("inf") if lossless else excess)
     return draft.tally.weight <= goal
-
-
-def _first_cut(draft: Draft, rounds: int, tail: float, shrinks: bool) -> int:
-    """The earliest of the last `rounds` rounds from which the tail can be brought within its budget."""
-    newest, gaps = _newest_round(draft), draft.plan.gaps
-    cuts = [
-        index
-        for index in draft.history.rounds[-rounds:]
-        if index >= draft.plan.cut and not any(gap.start < index < gap.end for gap in gaps)
-    ]
-    over = {cut: draft.tally.since(cut) - draft.tally.since(newest) - tail for cut in cuts}
-    for cut in cuts:
-        if over[cut] <= 0 or (shrinks and over[cut] <= _shrinkable(draft, cut, newest)):
-            return cut
-    return newest
-
-
-def _shrinkable(draft: Draft, start: int, end: int) -> float:
-    if not draft.policy.spill:
-        return microcompact.could_free(draft, start) if draft.policy.microcompact else 0
-    return spill.could_free(draft, start, end)
-
-
-def _trim_tail(draft: Draft, cut: int, tail: float, reason: str, shrinks: bool) -> int:
-    """Bring the rounds between the cut and the newest within their budget, and return where they then begin."""
-    newest = _newest_round(draft)
-
-    def excess() -> float:
-        return draft.tally.since(cut) - draft.tally.since(newest) - tail
-
-    if shrinks and excess() > 0:
-        if draft.policy.snip:
-            snip.snip(draft, cut)
-        if draft.policy.microcompact and excess() > 0:
-            microcompact.microcompact(draft, cut, reason, excess())
-        if draft.policy.spill and excess() > 0:
-            spill.squeeze(draft, cut, newest, excess(), reason, repeatable_only=True)
-    if excess() <= tail * 0.1:
-        return cut
-    return max(cut, _first_cut(draft, draft.policy.tail_rounds, tail, shrinks=False))
 
 
 def _anything_new(draft: Draft, call: Call, cut: int) -> bool:
@@ -300,7 +259,7 @@ def _could_still_shrink(draft: Draft) -> bool:
 
 
 def _check_fit(draft: Draft) -> None:
-    budgets, policy, envelope = draft.budgets, draft.policy, draft.situation.envelope
+    budgets, envelope = draft.budgets, draft.situation.envelope
     if draft.tokens <= budgets.ceiling:
         return
     density = draft.plan.density
@@ -311,7 +270,7 @@ def _check_fit(draft: Draft) -> None:
         "pinned text": sum(len(pin.text) for pin in draft.plan.pins) / 3,
         "the requested output": counted,
     }
-    if draft.tokens + counted > budgets.window and (policy.collapse or policy.autocompact or policy.snip):
+    if draft.tokens + counted > budgets.window and draft.folding_level():
         sizes = ", ".join(f"{name} about {size:,.0f}" for name, size in fixed.items() if size >= 1)
         raise WindowTooSmallError(
             f"a window of {budgets.window:,} tokens is too small: what is never compacted ({sizes or 'notices'}) "

@@ -1,6 +1,7 @@
-"""Reminders that a host appends to its newest input. Many hosts do not keep them, so they are no part of identity."""
+"""Reminders that a host appends to its newest input. Many hosts do not keep them, so a plan must outlast them."""
 
-_OPENERS = {f"</{tag}>": f"<{tag}>" for tag in ("system-reminder", "system_reminder", "environment_details")}
+REMINDER_TAGS = ("system-reminder", "system_reminder", "environment_details")
+_OPENERS = {f"</{tag}>": f"<{tag}>" for tag in REMINDER_TAGS}
 _CLOSERS = tuple(_OPENERS)
 MOST_CHARS = 50_000
 

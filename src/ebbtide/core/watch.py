@@ -6,9 +6,9 @@ from typing import Literal
 
 from ebbtide.core.conversation import History, Part
 from ebbtide.core.plan import Plan
+from ebbtide.core.reach import reached
 from ebbtide.core.situation import Situation
 from ebbtide.core.tally import Tally
-from ebbtide.core.toolbox import names_folder
 from ebbtide.levels.reread import is_stub
 
 Trigger = Literal["manual", "asked", "overflow", "size", "limit", "orphan", "idle", "cold", "cost", "thinking", "tight"]
@@ -74,7 +74,8 @@ class Watch:
         return (
             self.plan.hides(index)
             or toolbox.own.get(call.tool) in ("snip", "compact")
-            or (bool(self.plan.pieces) and (is_stub(result) or unreachable(result, call, self.basis.way.folder)))
+            or (bool(self.plan.pieces) and is_stub(result))
+            or (bool(self.plan.pieces) and reached(result, call, self.situation.folder) is self.plan.paths_failed)
         )
 
     def _prospect(self, history: History, length: int) -> tuple[float, float]:
@@ -142,24 +143,3 @@ class Watch:
         return min(
             most, round(max(0.0, (due_at - gain) / (1 - CARRIED), SHORT - history.sums[length]) * self.plan.density)
         )
-
-
-_UNREACHABLE = (
-    "no such file",
-    "does not exist",
-    "not found",
-    "permission denied",
-    "not permitted",
-    "outside",
-    "enoent",
-)
-
-
-def unreachable(result: Part, call: Part, folder: str) -> bool:
-    """Whether the agent tried to read a stored file and could not."""
-    if len(result.text) > 1_000 or not names_folder(call, folder):
-        return False
-    lines = result.text.lower().splitlines()
-    return any(word in line for line in lines if result.failed or folder.lower() in line for word in _UNREACHABLE) or (
-        result.failed and not call.arguments.keys() & {"command", "cmd"}
-    )

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
-from msgspec import structs
+from msgspec import Raw, structs
 
 from ebbtide.core import identity
 from ebbtide.core.conversation import Envelope, Message, Part, as_text, result_part
@@ -87,7 +87,7 @@ class Dialect(ABC):
 
     def remnant(self, message: Any) -> list[Any]:
         """What stays of a lasting message when its span is folded."""
-        return [message]
+        return [message.copy() if type(message) is Raw else message]  # a Raw would keep its whole request alive
 
     def adorn(self, request: Json, policy: Policy) -> Json:
         """Add the request fields that the policy asks for."""

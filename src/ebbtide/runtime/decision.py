@@ -14,7 +14,7 @@ from ebbtide.core import identity, ladder
 from ebbtide.core.draft import Draft
 from ebbtide.core.effects import Failure, Reply
 from ebbtide.core.events import Event, Usage
-from ebbtide.core.voices import asks_for_summary
+from ebbtide.core.summary_requests import asks_for_summary
 from ebbtide.core.watch import Trigger, Watch
 from ebbtide.errors import StoreError
 from ebbtide.runtime import filing
@@ -118,7 +118,8 @@ class Decider:
         texts = {**track.unsaved, **draft.texts}
         plan = draft.finished()
         if stored:
-            track.filed = plan = filing.file(self.store, track.scope, track.history.keys[plan.length], plan, texts)
+            key = filing.key_for(track.history, plan)
+            track.filed = plan = filing.file(self.store, track.scope, key, plan, texts)
         track.stored, track.unsaved, track.situation = stored, {} if stored else texts, draft.situation
         track.use(plan)
         if draft.events and not plan.basis.way and stored:

@@ -5,6 +5,7 @@ import inspect
 import threading
 import time
 from collections.abc import Generator
+from types import CoroutineType
 from typing import Any, TypeVar
 
 from msgspec import Struct
@@ -51,6 +52,9 @@ def run(steps: Steps[T]) -> T:
                 return stop.value  # type: ignore[no-any-return]
             if isinstance(effect, Invoke):
                 answer = _attempt(effect) if effect.seconds is None else _within_deadline(effect)
+                if type(answer) is CoroutineType:
+                    answer.close()
+                    answer = SettingsError("an async function needs acall, aprepare or acompact")
             elif isinstance(effect, Pause):
                 time.sleep(effect.seconds)
     finally:
@@ -75,9 +79,6 @@ def _within_deadline(effect: Invoke) -> Any:
     worker = threading.Thread(target=lambda: answers.append(context.run(_summarise, effect)), daemon=True)
     worker.start()
     worker.join(effect.seconds)
-    if answers and inspect.iscoroutine(answers[0]):
-        answers[0].close()
-        return SettingsError("an async summariser needs acall, aprepare or acompact")
     return answers[0] if answers else TimeoutError("the deadline passed")
 
 

@@ -41,6 +41,7 @@ class Engine:
         self.tracks = Tracks(cache_megabytes, lambda: threading.Thread(target=writeback.flush, daemon=True).start())
         self._local = store.folder is not None
         self._warn = situations.warn
+        self._erasures: dict[str, int] = {}
         self._decider = Decider(store, situations, hooks)
 
     def call(self, send: Send, request: Mapping[str, Any], options: Options) -> Steps[Any]:
@@ -53,9 +54,7 @@ class Engine:
         return outcome
 
     def prepare(self, request: Mapping[str, Any], options: Options, demand: Demand | None = None) -> Steps[View]:
-        if type(request) is not dict and not isinstance(request, Mapping):
-            raise InvalidRequestError(f"not a request: expected a dict, not {type(request).__name__}")
-        dialect = options.dialect or dialects.detect(request)
+        dialect = _dialect_of(request, options)
         if summarising.get():
             return View(request, 0)
         if dialect.is_delta(request):
@@ -99,8 +98,8 @@ class Engine:
             if options.purpose != "count" and not demand:
                 track.last_call = len(messages), now
             weight = watch.situation.envelope.weight + watch.tally.weight
-            repairs = demand.repairs if demand else ()
-            ticket = Ticket(request, options, track, watch, len(messages), weight, now, summaries, repairs)
+            repairs, erasures = demand.repairs if demand else (), self._erasures.get(options.scope, 0)
+            ticket = Ticket(request, options, track, watch, len(messages), weight, now, summaries, repairs, erasures)
             rendered = render.request_for(track, watch, request, lead, messages)
         finally:
             self.tracks.give_back(track)
@@ -109,6 +108,12 @@ class Engine:
         if events and options.purpose != "count" and not (demand and demand.preview):
             self._emit(events)
         return View(rendered, tokens, rendered is not request, events, ticket)
+
+    def forget(self, scope: str) -> None:
+        """Drop a scope from memory. Its calls in flight then leave no trace."""
+        self._erasures[scope] = self._erasures.get(scope, 0) + 1
+        self.writeback.flush()
+        self.tracks.forget(scope)
 
     def fallback(self, request: Mapping[str, Any], options: Options) -> View:
         track = self._read_afresh(request, options)
@@ -127,7 +132,7 @@ class Engine:
         return (yield from self.prepare(request, options, Demand(amend=amend)))
 
     def _read_afresh(self, request: Mapping[str, Any], options: Options) -> Track:
-        track = Track(options.scope, options.dialect or dialects.detect(request))
+        track = Track(options.scope, _dialect_of(request, options))
         track.extend(track.dialect.split(request)[1])
         filing.refresh(self.store, track, None, self._warn)
         return track
@@ -172,8 +177,10 @@ class Engine:
                 log.exception("on_event failed")
 
     def record(self, view: View, outcome: Any) -> Steps[View | None]:
+        if not isinstance(view, View):
+            raise InvalidRequestError(f"record takes the view that prepare gave, not a {type(view).__name__}")
         ticket = view.ticket
-        if ticket is None:
+        if ticket is None or ticket.erasures != self._erasures.get(ticket.options.scope, 0):
             return None
         shadow = ticket.options.purpose == "shadow"
         if error_in(outcome):
@@ -228,3 +235,9 @@ class Engine:
             return None
         carried = structs.replace(retry.ticket, summaries=ticket.summaries)
         return structs.replace(retry, events=view.events + retry.events, ticket=carried)
+
+
+def _dialect_of(request: Mapping[str, Any], options: Options) -> dialects.Dialect:
+    if type(request) is not dict and not isinstance(request, Mapping):
+        raise InvalidRequestError(f"not a request: expected a dict, not {type(request).__name__}")
+    return options.dialect or dialects.detect(request)

@@ -26,14 +26,13 @@ def decode(row: PlanRow) -> Plan:
 
 def refresh(store: Store, track: Track, generation: object | None, warn: Callable[[str], None]) -> None:
     """Take up the plan of the longest ancestor, if another process, or an undo, has filed one."""
-    keys = track.history.keys
     try:
-        row = store.find_plan(keys[track.filed.length :])
+        row = store.find_plan(track.history.plan_keys(track.filed.length))
         lost = row is None and track.filed is not NO_PLAN
         if lost:  # erased or deleted: decide afresh, which stores the content again
-            row = store.find_plan(keys)
+            row = store.find_plan(track.history.plan_keys(0))
         if lost or (row and row.handle != track.filed.handle):
-            track.filed = plan = _fitted(decode(row), track.history) if row else NO_PLAN
+            track.filed = plan = decode(row) if row else NO_PLAN
             if lost:
                 track.unsaved = {}
                 track.use(structs.replace(pins.inherited(plan, track.plan), unsettled=True))
@@ -45,12 +44,6 @@ def refresh(store: Store, track: Track, generation: object | None, warn: Callabl
         warn(f"the store cannot be read: {error}")
 
 
-def _fitted(plan: Plan, history: History) -> Plan:
-    """The plan without its edits of reminders that the host has since taken away."""
-    edits = tuple(edit for edit in plan.edits if edit.position < len(history.messages[edit.index].parts))
-    return plan if len(edits) == len(plan.edits) else structs.replace(plan, edits=edits)
-
-
 def inherited_state(store: Store, track: Track) -> Running | None:
     try:
         if row := store.find_state(track.history.keys):
@@ -58,6 +51,14 @@ def inherited_state(store: Store, track: Track) -> Running | None:
     except (StoreError, msgspec.DecodeError) as error:
         log.debug("running state was not read: %s", error)
     return None
+
+
+def key_for(history: History, plan: Plan) -> bytes:
+    """A plan that holds text of the last message must not reach a conversation that has other reminders there."""
+    stored = any(piece.end >= plan.length for piece in plan.pieces if piece.kind != "other")
+    if stored or any(pin.index == plan.length - 1 for pin in plan.pins):
+        return history.exact_key(plan.length)
+    return history.keys[plan.length]
 
 
 def file(store: Store, scope: str, key: bytes, plan: Plan, texts: dict[str, str]) -> Plan:

@@ -37,8 +37,19 @@ def request_for(track: Track, watch: Watch, request: Mapping[str, Any], lead: li
 def assemble(layout: Layout, lead: list[Any], messages: list[Any]) -> list[Any]:
     view = lead.copy()
     for run in layout:
-        view += messages[run] if type(run) is slice else run
+        view += messages[run] if isinstance(run, slice) else map(_unshared, run)
     return view
+
+
+def _unshared(message: Any) -> Any:
+    """A copy down to its blocks, since the layout is kept and a host may add to what it is given."""
+    if type(message) is not dict:
+        return message
+    copy = message.copy()
+    for key, value in message.items():
+        if type(value) is list:
+            copy[key] = [block.copy() if type(block) is dict else block for block in value]
+    return copy
 
 
 def marking(history: History, plan: Plan, envelope: Envelope) -> tuple[Any, Any]:

@@ -40,6 +40,8 @@ class Ticket(Struct, frozen=True):
     summaries: tuple[Usage, ...] = ()
     repairs: tuple[str, ...] = ()
     """The refusals that have been answered on the way to this view."""
+    erasures: int = 0
+    """How often its scope had been erased."""
 
 
 class View(Struct, frozen=True):
