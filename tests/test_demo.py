@@ -11,7 +11,9 @@ def ebbtide(*arguments):
     return subprocess.run([sys.executable, "-m", "ebbtide", *arguments], capture_output=True, text=True, check=True)
 
 
-def test_the_demo_shows_each_level_and_recalls_a_line_that_had_left(tmp_path):
+def test_the_demo_shows_each_level_and_recalls_a_line_that_had_left(tmp_path, monkeypatch):
+    monkeypatch.setenv("EBBTIDE_POLICY", "pi")  # the user's settings do not apply
+    monkeypatch.setenv("EBBTIDE_SPILL", "false")
     run = ebbtide("demo", "--log", tmp_path / "demo.json")
     assert "scripted" in run.stdout.splitlines()[0]
     assert set(re.findall(r"(?m)^call +\d+ +(\w+)", run.stdout)) == set(LEVELS)

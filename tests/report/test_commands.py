@@ -44,6 +44,14 @@ def test_a_file_that_is_no_conversation_is_named_and_the_others_run(ebbtide, log
     assert (status, json.loads(out)["file"], err.count("\n")) == (0, str(log), 1)
 
 
+def test_an_overview_with_too_many_rows_keeps_the_largest(ebbtide, log, tmp_path, monkeypatch):
+    monkeypatch.setattr("ebbtide.report.terminal.MOST_ROWS", 1)
+    for number in range(6):
+        saved_request(tmp_path / f"a{number}.json", rounds=1)
+    overview = ebbtide("replay", tmp_path).out.rpartition("Conversation")[2].splitlines()
+    assert overview[1].startswith(log.name) and overview[-2].startswith("2 more")
+
+
 def test_a_log_as_people_have_it_gives_the_same_figures(ebbtide, log):
     clean, lines = ebbtide("replay", log, "--json"), log.read_bytes().splitlines()
     messy = codecs.BOM_UTF8 + b"\r\n\r\n".join([lines[0], b'{"type": "news"}', *lines[1:], lines[2][:40]])

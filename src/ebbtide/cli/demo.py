@@ -11,6 +11,7 @@ from ebbtide.cli import demo_script as script
 from ebbtide.compactor import Compactor
 from ebbtide.core.events import Event
 from ebbtide.levels.summary_text import SECTIONS
+from ebbtide.policy import Policy
 from ebbtide.runtime.view import View
 
 WINDOW = 32_000
@@ -36,7 +37,8 @@ def command(
             sizes = f"{event.tokens_before:>6,} -> {event.tokens_after:>6,}"
             typer.echo(f"call {len(messages) // 2 + 1:>2}  {level} {sizes}  {event.reason}")
 
-    with tempfile.TemporaryDirectory() as store, Compactor(window=WINDOW, store=store) as compactor:
+    # A whole Policy overrides the user's settings, which could switch off a level that the demo is there to show.
+    with tempfile.TemporaryDirectory() as store, Compactor(window=WINDOW, store=store, policy=Policy()) as compactor:
         sent = whole = 0
         for number, step in enumerate(script.rounds()):
             report(view := compactor.prepare(request))

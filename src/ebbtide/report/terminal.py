@@ -76,7 +76,9 @@ def show_file(out: Console, stories: Sequence[Story]) -> None:
 
 
 def show_overview(out: Console, stories: Sequence[Story], most: int = 0) -> None:
-    """The sum of these conversations, after a line for each of the first few."""
+    """The sum of these conversations, after a line for each, or for the largest if there are too many."""
+    if len(stories) > most > 0:
+        stories = sorted(stories, key=lambda story: -story.runs[-1].bill.total)
     table = _table("Conversation", "Calls", "No compaction", "ebbtide", "Saving")
 
     def add(name: str, some: Sequence[Story], style: str = "") -> None:
