@@ -13,7 +13,7 @@ from ebbtide.core.tail import first_cut, newest_round, trim_tail
 from ebbtide.core.tally import lasting_weight
 from ebbtide.core.watch import LEAST_COLD_GAIN, LEAST_GAIN, Trigger, Watch
 from ebbtide.errors import WindowTooSmallError
-from ebbtide.levels import autocompact, microcompact, reread, snip, spill
+from ebbtide.levels import autocompact, eviction, microcompact, reread, snip, spill
 from ebbtide.levels.collapse import Extras, collapse
 
 Climb = Generator[Summarise, Reply | Failure, None]
@@ -72,7 +72,7 @@ def climb(draft: Draft, call: Call) -> Climb:
             microcompact.microcompact(draft, 0, REASONS[trigger])
         trigger = watch.due(draft.history, draft.tokens, 0)
     if trigger == "size":
-        _shed_media(draft, refused=call.demand == "size")
+        eviction.evict_media(draft, refused=call.demand == "size")
         freed = draft.events and draft.tokens <= draft.budgets.limit
         trigger = None if freed else "overflow" if call.demand else "limit"
     if call.fit_only and trigger in ("cost", "cold", "asked"):
@@ -109,12 +109,6 @@ def _take_stock(draft: Draft, call: Call) -> Trigger | None:
     if draft.situation.labelled:
         snip.snip_marked(draft, call.ledger())
     return trigger
-
-
-def _shed_media(draft: Draft, refused: bool) -> None:
-    tally, envelope = draft.tally, draft.situation.envelope
-    count, size = (tally.media, tally.media_bytes) if refused else (envelope.max_media, envelope.max_bytes)
-    spill.evict_media(draft, max(1, count // 2), size // 2)
 
 
 def _rewrite(draft: Draft, call: Call, trigger: Trigger) -> Climb:

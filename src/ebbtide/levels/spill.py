@@ -98,16 +98,6 @@ def _water_level(weights: list[float], excess: float) -> float:
     return 0
 
 
-def evict_media(draft: Draft, count: int, size: int) -> None:
-    """Leave at most this many images and files in view, of this many bytes: the newest."""
-    held = [(address, part) for address, part in draft.editable(0) if part.media and not draft.edit_at(address)]
-    for address, part in reversed(held):
-        count, size = count - part.media, size - part.media_bytes
-        if count < 0 or size < 0:
-            preview(draft, address, part, len(part.text))
-    draft.book("spill", "the request holds too many images or bytes")
-
-
 def preview(draft: Draft, address: Address, part: Part, chars: int, page: bool = False) -> None:
     """Stage a stand-in that keeps the start and the last lines. A page is nearly all start."""
     text = part.text
