@@ -2,6 +2,7 @@
 
 import gc
 import json
+import sys
 import threading
 import tracemalloc
 import weakref
@@ -70,6 +71,16 @@ def test_a_track_knows_the_memory_that_it_holds(capped, dialect, raw, folds):
     finally:
         tracemalloc.stop()
     assert size == pytest.approx(held, rel=0.2)
+
+
+@pytest.mark.parametrize("dialect", ["chat", "responses"])
+def test_a_message_that_outlives_a_fold_does_not_keep_its_request_alive(capped, dialect):
+    compactor, talk = capped(100, window=30_000), Conversation(dialect, 4_000).grow(2)
+    talk.messages.append({"role": "developer", "content": "Be brief."})
+    body = json.dumps(talk.grow(60).request).encode()
+    holders = sys.getrefcount(body)
+    assert compactor.prepare(bodies.parse(body, dialects.named(dialect).list_key), dialect=dialect).changed
+    assert sys.getrefcount(body) == holders
 
 
 def test_conversations_that_fit_are_always_found(capped):
