@@ -126,4 +126,6 @@ def saving(run: Run, compactor: Compactor) -> str:
         f"{calls}. Compaction {'would have ' * bool(net.shadow_calls)}{'saved' if net.saved_tokens > 0 else 'added'} "
         f"{abs(net.saving):.0%} of the bill, the price of {abs(net.saved_tokens):,} input tokens{money}, "
         "net of cache rewrites and summaries."
+        + " That is against sending everything, which would not have fitted the window."
+        * run.outgrown
     )
