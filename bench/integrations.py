@@ -207,29 +207,37 @@ CONTESTS = {
 }
 
 
-async def milliseconds(contest: Contest, ready: Ready, size: int) -> float:
+async def milliseconds(contest: Contest, ready: Ready, size: int, run: int) -> list[float]:
     spent = []
+    history: list[Any] = []
+    calls = n = 0
+    while calls <= CALLS:
+        history += [contest.say(f"Do task {run}.{size}.{n}.")] * (n % ROUNDS_PER_TURN == 0) + contest.round(n)
+        n += 1
+        if len(history) >= size - CALLS:
+            call, calls, start = ready(history), calls + 1, time.process_time()
+            if asyncio.iscoroutine(started := call()):
+                await started
+            spent += [(time.process_time() - start) * 1e3] * (calls > 1)
+    return spent
+
+
+async def medians(contest: Contest, size: int) -> list[float]:
+    """The sides take turns, so that a slow spell of the machine falls on both."""
+    sides: dict[Ready, list[float]] = {side: [] for side in (contest.ours, contest.theirs) if side}
     for run in range(RUNS):
-        history: list[Any] = []
-        calls = n = 0
-        while calls <= CALLS:
-            history += [contest.say(f"Do task {run}.{size}.{n}.")] * (n % ROUNDS_PER_TURN == 0) + contest.round(n)
-            n += 1
-            if len(history) >= size - CALLS:
-                call, calls, start = ready(history), calls + 1, time.process_time()
-                if asyncio.iscoroutine(started := call()):
-                    await started
-                spent += [(time.process_time() - start) * 1e3] * (calls > 1)
-    return statistics.median(spent)
+        for side, spent in sides.items():
+            spent += await milliseconds(contest, side, size, run)
+    return [statistics.median(spent) for spent in sides.values()]
 
 
 def rows(compactor: Compactor) -> Any:
     for make, rival in CONTESTS.items():
         contest = make(compactor)
         for size in SIZES:
-            ours = asyncio.run(milliseconds(contest, contest.ours, size))
-            theirs = contest.theirs and asyncio.run(milliseconds(contest, contest.theirs, size))
-            yield make.__name__.removesuffix("_sdk"), size, ours, rival, theirs or "", ours / theirs if theirs else ""
+            ours, *theirs = asyncio.run(medians(contest, size))
+            against = (theirs[0], ours / theirs[0]) if theirs else ("", "")
+            yield make.__name__.removesuffix("_sdk"), size, ours, rival, *against
 
 
 async def pydantic_step(contest: Contest, capabilities: list[Any], size: int) -> float:

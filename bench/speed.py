@@ -68,6 +68,8 @@ def folds(policy: str | Policy, window: int, wanted: int) -> tuple[float, int]:
             if view.events:
                 spent.append(time.perf_counter() - start)
                 sizes.append(view.events[0].tokens_before)
+            compactor.record(view, conversation.response(view.tokens))
+            compactor.flush()  # as happens while a model answers
     return statistics.median(spent) * 1e3, round(statistics.median(sizes))
 
 
@@ -108,8 +110,8 @@ def main() -> None:
     table("First sight of a history (ms)", ("Dialect", "Messages as", "Tokens", "Whole", "A tenth", "Ratio"), first())
     cases = {
         "A fold under the default policy": ("default", 200_000, 15),
-        "A fold at the limit": (Policy(early=False, microcompact=False), 240_000, 9),
-        "Clearing at the limit": ("late", 240_000, 3),
+        "A fold at the limit": (Policy(early=False, microcompact=False), 233_000, 9),
+        "Clearing at the limit": ("late", 233_000, 3),
     }
     table("A call that rewrites", ("", "ms", "Tokens before"), ((name, *folds(*case)) for name, case in cases.items()))
     table("Import", ("ms",), [(import_time(),)])

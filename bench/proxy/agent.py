@@ -32,7 +32,11 @@ class Agent:
         self._body = bytearray(json.dumps(FIELDS | {"messages": [task]}).encode())
         while len(self._body) < size:
             self._add_round(self._random.randrange(200, 6_000))
-        self._socket = socket.create_connection(("127.0.0.1", port))
+        self._port = port
+        self._connect()
+
+    def _connect(self):
+        self._socket = socket.create_connection(("127.0.0.1", self._port))
         self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
 
     def _add_round(self, length):
@@ -46,6 +50,16 @@ class Agent:
     def call(self):
         """The milliseconds from the first byte sent to the first event."""
         self._add_round(100)
+        try:
+            return self._send()
+        except ConnectionError as error:
+            if error.args != ("",) and error.errno is None:
+                raise
+        self.close()  # the server had closed an idle connection
+        self._connect()
+        return self._send()
+
+    def _send(self):
         started, answer, first = time.perf_counter(), b"", None
         self._socket.sendmsg([HEAD % len(self._body), self._body])
         while not answer.endswith(b"\r\n0\r\n\r\n"):

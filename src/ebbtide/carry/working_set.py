@@ -58,7 +58,7 @@ def working_set(
     in_play = [(score, file) for score, file in files if not file.deleted and (file.read or file.changed)]
     offers: list[tuple[float, File, int]] = []
     for score, file in in_play[: policy.carry_files]:
-        if len(offers) * CHUNK * LINE_WEIGHT > 3 * budget and policy.carry_files is None:
+        if len(offers) * CHUNK * LINE_WEIGHT > 2 * budget and policy.carry_files is None:
             break
         if score * FOCUSED * _freshness(scene.age(file.touches[-1][0])) >= least:
             file = _fresh(scene, file.settle())

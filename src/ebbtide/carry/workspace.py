@@ -34,7 +34,8 @@ class Workspace:
             return None
         if len(sighting.path) > MAX_PATH_CHARS:
             return None
-        path, kind = _normal(sighting.path), sighting.kind
+        kind = sighting.kind
+        path = sighting.path if sighting.path in self._by_path else _normal(sighting.path)
         file = self._find(path)
         source = self._find(_normal(sighting.old[:MAX_PATH_CHARS])) if kind == "copied" else None
         if kind == "copied" and source is None:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterator
 
 from ebbtide.core.conversation import Address, History, Part, as_text
+from ebbtide.core.text import holds
 
 _HEADER = re.compile(r"^=== #(\d+) ", re.MULTILINE)
 
@@ -36,7 +37,7 @@ def entries(
 
 def has_header(text: str) -> bool:
     """Whether some line of this text would pass for the start of a message."""
-    return "=== #" in text and _HEADER.search(text) is not None
+    return holds(text, "=== #") and _HEADER.search(text) is not None
 
 
 def message_lines(span: str, number: int) -> tuple[int, int] | None:

@@ -2,6 +2,8 @@
 
 import re
 
+from stringzilla import contains
+
 from ebbtide.core.estimate import weigh
 
 ATTRIBUTE_CHARS = 500
@@ -12,6 +14,11 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 def encodable(text: str) -> str:
     """Text that we write must encode as UTF-8, whatever it quotes."""
     return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+
+
+def holds(text: str, part: str) -> bool:
+    """As `in`, and many times faster on a long text."""
+    return bool(contains(text, part)) if text.isascii() else part in text
 
 
 def fence(tag: str, body: str, **attributes: object) -> str:

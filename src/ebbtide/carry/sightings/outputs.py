@@ -9,6 +9,7 @@ from msgspec import Struct
 from ebbtide.carry.sightings.base import Sighting
 from ebbtide.core.conversation import Part
 from ebbtide.core.reminders import without_reminders
+from ebbtide.core.text import holds
 
 MAX_MATCH_CHARS = 50_000
 
@@ -28,7 +29,8 @@ _CUT_SHORT = re.compile(
 _CLUES = ("Showing lines", "more lines", "elided", "<persisted-")
 _NUMBERED_LINE = re.compile(r"^ *(\d{1,7})(?:→|\t|: |\| ?)(.*)", re.MULTILINE)
 _INTRODUCTIONS = ("<", "Here's the result of", "The file ")
-_MATCH = re.compile(r"\n([^\s:]++(?=:\d+:)|[^\s:]{1,300}?\.\w{1,10}(?=-\d+-))[:-](.*)")
+_MATCHES = re.compile(r"\n([^\s:]++(?=:\d+:)|[^\s:]{1,300}?\.\w{1,10}(?=-\d+-))[:-](.*+(?:\n\1[:-]\d.*+)*+)")
+"""A file's path, and the run of lines from it."""
 
 
 class Outcome(Struct, frozen=True, gc=False):
@@ -61,7 +63,7 @@ def runs(shown: Sighting) -> tuple[list[tuple[int, list[str]]], bool]:
     """The stretches of consecutive lines in a read, each with the index of its first, and whether they are all."""
     text, whole = shown.text, shown.whole
     ends = text[:100] + text[-600:]
-    if ("truncated" in text or "clipped>" in text or any(clue in ends for clue in _CLUES)) and (
+    if (holds(text, "truncated") or holds(text, "clipped>") or any(clue in ends for clue in _CLUES)) and (
         mark := _CUT_SHORT.search(text)
     ):
         text, whole = text[: mark.start()].rpartition("\n")[0].rstrip("\n"), False
@@ -97,7 +99,6 @@ def matches(output: str, searched: str | None) -> Iterator[Sighting]:
         if searched:
             yield Sighting("matched", searched, output)
         return
-    by_path: dict[str, list[str]] = {}
-    for path, line in _MATCH.findall(f"\n{output}"):
-        by_path.setdefault(path, []).append(line)
-    yield from (Sighting("matched", path, "\n".join(lines)) for path, lines in by_path.items() if "." in path)
+    for path, lines in _MATCHES.findall(f"\n{output}"):
+        if "." in path:
+            yield Sighting("matched", path, lines.replace(f"\n{path}:", "\n").replace(f"\n{path}-", "\n"))
