@@ -67,4 +67,4 @@ def _telltale(message: Any) -> Dialect | None:
 
 def twin(dialect: Dialect) -> Dialect:
     """The format that a response may be in when the request could have been either."""
-    return {ANTHROPIC: CHAT, CHAT: ANTHROPIC}.get(dialect, dialect)
+    return CHAT if dialect is ANTHROPIC else ANTHROPIC if dialect is CHAT else dialect

@@ -39,10 +39,11 @@ def _is_news(record: logging.LogRecord) -> bool:
 class _Http(HttpToolsProtocol):
     """Java's client offers HTTP/2 on plain connections, and httptools then drops the request's body."""
 
-    def data_received(self, data: bytes) -> None:
-        between_requests = self.cycle is None or not self.cycle.more_body
-        if between_requests and (offer := _HTTP2_OFFER.search(data, 0, data.find(b"\r\n\r\n") + 2)):
-            data = data[: offer.start()] + data[offer.end() :]
+    def data_received(self, data: bytes | memoryview) -> None:
+        if self.cycle is None or not self.cycle.more_body:
+            data = bytes(data)
+            if offer := _HTTP2_OFFER.search(data, 0, data.find(b"\r\n\r\n") + 2):
+                data = data[: offer.start()] + data[offer.end() :]
         super().data_received(data)
 
 

@@ -102,7 +102,11 @@ class Snapshot:
                     self.plain = False
             return copy
         if kind is list:
-            return [item if type(item) in ATOMS else self._copy(item, owner, depth + 1) for item in value]
+            copy = value.copy()
+            for position, item in enumerate(value):
+                if type(item) not in ATOMS:
+                    copy[position] = self._copy(item, owner, depth + 1)
+            return copy
         if kind in ATOMS:
             return value
         self.plain = False

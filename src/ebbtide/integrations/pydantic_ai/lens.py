@@ -3,6 +3,7 @@
 from base64 import b64decode
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 from msgspec import structs
@@ -27,12 +28,13 @@ _STATE = {
     "model-settings-delta",
     "compaction",
 }
+_USUAL = (ai.ToolReturnPart, ai.UserPromptPart)
 _STOPS: dict[Any, Any] = {"length": "length", "content_filter": "refusal"}
 
 
 def is_state(part: Any) -> bool:
     """Whether the part of a request sets something that must outlive a fold."""
-    if getattr(part, "scope", None) == "request":
+    if type(part) in _USUAL or getattr(part, "scope", None) == "request":
         return False
     return part.part_kind in _STATE or isinstance(part, ai.InstructionCapabilityPart)
 
@@ -66,6 +68,9 @@ def _parts(part: Any) -> Iterator[Part]:
     """One for each piece of a user's prompt but its cache points, and one for any other part."""
     if type(part) is ai.ToolReturnPart and type(part.content) is str and not part.tool_kind:
         yield result_part(part.tool_call_id, part.content, part.outcome != "success")
+    elif isinstance(part, ai.BaseToolCallPart):
+        arguments = arguments_of(plain(part.args))
+        yield call_part(part.tool_call_id, part.tool_name, arguments, isinstance(part, ai.NativeToolCallPart))
     elif isinstance(part, ai.UserPromptPart):
         for block in (_block(item) for item in _items(part) if not isinstance(item, ai.CachePoint)):
             yield text_part(block["text"]) if "text" in block else media.attachment(block)
@@ -74,9 +79,6 @@ def _parts(part: Any) -> Iterator[Part]:
         result = result_of(part.tool_call_id, blocks, part.outcome != "success")
         # The framework reads a typed result's content, so that must keep its form.
         yield structs.replace(result, fixed=bool(part.tool_kind) or isinstance(part, ai.NativeToolReturnPart))
-    elif isinstance(part, ai.BaseToolCallPart):
-        arguments = arguments_of(plain(part.args))
-        yield call_part(part.tool_call_id, part.tool_name, arguments, isinstance(part, ai.NativeToolCallPart))
     elif isinstance(part, ai.TextPart):
         yield text_part(part.content)
     elif isinstance(part, ai.SystemPromptPart) and is_state(part):
@@ -104,10 +106,12 @@ class PydanticAI(FrameworkLens):
         return isinstance(message, ai.ModelRequest) and all(map(is_state, message.parts))
 
     def read(self, message: ai.ModelMessage) -> Message:
-        parts = tuple(read for part in message.parts for read in _parts(part))
+        parts = tuple(chain.from_iterable(map(_parts, message.parts)))
+        kinds = set(map(type, message.parts))
         if isinstance(message, ai.ModelResponse):
-            compacted = any(isinstance(part, ai.CompactionPart) for part in message.parts)
-            return Message("assistant", parts, "checkpoint" if compacted else "")
+            return Message("assistant", parts, "checkpoint" if ai.CompactionPart in kinds else "")
+        if kinds == {ai.ToolReturnPart}:
+            return Message("user", parts)
         items = [item for part in message.parts if isinstance(part, ai.UserPromptPart) for item in _items(part)]
         markers = tuple(_marker(item) for item in items if isinstance(item, ai.CachePoint))
         return Message("user", parts, "state" if any(map(is_state, message.parts)) else "", markers)
