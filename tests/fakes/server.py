@@ -6,11 +6,11 @@ import re
 import socket
 import threading
 import time
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import zstandard
 
 from .errors import ProviderError, error_body
+from .loopback import LoopbackServer, QuietHandler
 from .prompt import dump
 from .provider import WIRES, Exchange
 from .script import Fault
@@ -29,20 +29,15 @@ _DECODERS = {
 }
 
 
-class FakeServer(ThreadingHTTPServer):
+class FakeServer(LoopbackServer):
     request_queue_size = 256
 
     def __init__(self, provider, port=0):
-        super().__init__(("127.0.0.1", port), _Handler)
+        super().__init__(_Handler, port)
         self.provider = provider
-        self.url = f"http://127.0.0.1:{self.server_port}"
         self.resume = threading.Event()  # set it to let stalled replies go on
         self.other_requests = []
         self.connections = set()
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
 
     def __exit__(self, *error):
         self.resume.set()
@@ -53,17 +48,10 @@ class FakeServer(ThreadingHTTPServer):
         self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
+class _Handler(QuietHandler):
     def handle(self):
         self.server.connections.add(self.connection)
-        with contextlib.suppress(ConnectionError):
-            super().handle()
+        super().handle()
         self.server.connections.discard(self.connection)
 
     def _serve(self):

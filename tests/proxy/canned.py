@@ -1,9 +1,9 @@
 """An upstream that says whatever a test tells it to, and keeps each request exactly as it came."""
 
 import contextlib
-import threading
 from dataclasses import dataclass
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.fakes.loopback import LoopbackServer, QuietHandler
 
 EVENT_STREAM = {"content-type": "text/event-stream"}
 
@@ -21,34 +21,15 @@ class Seen:
             self.connection.recv(1)
 
 
-class Canned(ThreadingHTTPServer):
+class Canned(LoopbackServer):
     """`answer` maps a request to a status, headers, and either bytes or an iterator of chunks."""
 
     def __init__(self, answer):
-        super().__init__(("127.0.0.1", 0), _Handler)
+        super().__init__(_Handler)
         self.answer, self.seen = answer, []
-        self.url = f"http://127.0.0.1:{self.server_port}"
-
-    def __enter__(self):
-        threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
-        return self
-
-    def __exit__(self, *error):
-        self.shutdown()
-        self.server_close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    protocol_version = "HTTP/1.1"
-    disable_nagle_algorithm = True
-
-    def log_message(self, *arguments):
-        pass
-
-    def handle(self):
-        with contextlib.suppress(ConnectionError):
-            super().handle()
-
+class _Handler(QuietHandler):
     def _serve(self):
         headers = {name.lower(): value for name, value in self.headers.items()}
         body = self.rfile.read(int(headers.get("content-length", 0)))
