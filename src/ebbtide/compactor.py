@@ -67,7 +67,7 @@ class Compactor:
             raise SettingsError(f"store must be a folder, a PostgreSQL URL or a Store, not {type(ready).__name__}")
         self.settings = settings.load(store=place, window=window, policy=policy)
         self.store = ready or self.settings.open_store(clock)
-        for_model = lru_cache(maxsize=256)(self.settings.for_model)
+        self.for_model = for_model = lru_cache(maxsize=256)(self.settings.for_model)
         folder = str(self.store.folder or "")
         situations = Situations(lambda name: for_model(name).policy, lambda name: for_model(name).window, folder)
         hooks = Hooks(on_event, before_summary, after_summary, reader)

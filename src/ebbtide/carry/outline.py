@@ -49,7 +49,7 @@ def _paths(scene: Scene, files: list[tuple[float, File]], horizon: float) -> Ite
     for step in reversed(scene.ledger.steps):
         if (age := scene.age(step.index)) > horizon:
             break
-        if not scene.visible(step.result_at[0]) and (listed := _listed(step)):
+        if not scene.visible(step.end()) and (listed := _listed(step)):
             # Each name in a long listing is less likely to be wanted.
             offers.append(((age + 10) * sqrt((len(listed) + 10) / 36), listed))
     for distance, listed in sorted(offers, key=lambda offer: offer[0]):

@@ -31,10 +31,11 @@ def reports(scene: Scene, budget: float, horizon: float) -> str:
     for step in islice(reversed(scene.ledger.steps), MAX_STEPS):
         if scene.age(step.index) > horizon:
             break
-        if len(step.result.text) > SHORT_CHARS and not scene.visible(step.result_at[0]) and (call := _record_of(step)):
+        if len(step.result.text) > SHORT_CHARS and not scene.visible(step.end()) and (call := _record_of(step)):
             latest.setdefault(call, step)
     blocks: list[tuple[int, str]] = []
-    for call, step in sorted(latest.items(), key=lambda item: _dearness(scene, item[1])):
+    said = " ".join(speech.text[:500] for speech in scene.ledger.heard["human"][-20:])
+    for call, step in sorted(latest.items(), key=lambda item: _dearness(scene, item[1], said)):
         if budget < 60:
             break
         text = shorten(flat(step.result.text[:60_000]), max(min(budget - 30, 400), budget / 2))
@@ -54,8 +55,7 @@ def _record_of(step: Step) -> str:
     return "" if step.result.text[:150] in arguments else f"{step.call.tool}({one_line(flat(arguments), 120)})"
 
 
-def _dearness(scene: Scene, step: Step) -> float:
+def _dearness(scene: Scene, step: Step, said: str) -> float:
     """A record that the user's own words led to, such as their account, is wanted all through a conversation."""
-    said = " ".join(speech.text[:500] for speech in scene.ledger.heard["human"][-20:])
     named = any(isinstance(value, str) and len(value) > 5 and value in said for value in step.call.arguments.values())
     return ((0 if named else scene.age(step.index)) + 5) * sqrt(step.result.weight)

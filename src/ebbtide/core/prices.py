@@ -16,6 +16,10 @@ class Prices(Struct, frozen=True, omit_defaults=True):
     dollars: float | None = None
     """For a million uncached input tokens."""
 
+    def factor(self, prompt_tokens: int) -> float:
+        """By how much a prompt's length raises the price of its input."""
+        return self.long_factor if 0 < self.long_from < prompt_tokens else 1.0
+
 
 class Model(Struct, frozen=True):
     """`window` is 0 where it is unknown."""

@@ -128,7 +128,7 @@ class Watch:
     def _price(self, kept: float, tokens: int) -> float:
         """What a rewrite costs, as weight read from the cache."""
         prices = self.situation.model.prices
-        dearer = prices.long_factor if 0 < prices.long_from < tokens else 1.0
+        dearer = prices.factor(tokens)
         return FORGETTING * (prices.write - prices.read) * (kept - self.tally.stable) / max(prices.read * dearer, 1e-9)
 
     def headroom(self, history: History, length: int, tokens: int) -> int:

@@ -1,7 +1,6 @@
 """What every integration is given: a Compactor, a tenant and the way back."""
 
 from collections.abc import Callable
-from functools import lru_cache, partial
 from typing import Any
 
 from ebbtide.compactor import CallOptions, Compactor
@@ -23,7 +22,6 @@ class Attachment:
         self.compactor = compactor or Compactor()
         self._scope = scope if callable(scope) else _checked(scope)
         self.specs = Tools(self.compactor, only=WAY_BACK).specs if tools else ()
-        self._set_window = lru_cache(maxsize=256)(partial(_set_window, self.compactor))
 
     def scope(self, *context: Any) -> str:
         """`context` is what the framework tells of the run."""
@@ -39,13 +37,9 @@ class Attachment:
 
     def window(self, model: str, profiled: object) -> int | None:
         """The window in a framework's profile of a model, where it says more than the settings and the catalogue."""
-        if type(profiled) is not int or profiled <= 0 or self._set_window(model):
+        if type(profiled) is not int or profiled <= 0 or self.compactor.for_model(model).window:
             return None
         return min(profiled, catalogue.lookup(model).window or profiled)
-
-
-def _set_window(compactor: Compactor, model: str) -> int | None:
-    return compactor.settings.for_model(model).window
 
 
 def _checked(scope: object) -> str:

@@ -41,7 +41,7 @@ def snip(draft: Draft, start: int) -> None:
 def snip_marked(draft: Draft, ledger: Ledger) -> None:
     """Remove the whole rounds inside each stretch that the `snip` tool has named since the last plan."""
     for step in ledger.steps:
-        if step.kind == "snip" and step.result_at[0] >= draft.base.length and (span := _stretch(draft, step)):
+        if step.kind == "snip" and step.end() >= draft.base.length and (span := _stretch(draft, step)):
             start, end = span
             words = [f"#{s.index}: {shorten(s.text, 1_000)}" for s in ledger.heard["human"] if start <= s.index < end]
             text = f"[ebbtide] Messages #{start}-#{end - 1} were snipped as finished. This is background."

@@ -13,6 +13,7 @@ import msgspec
 from ebbtide.core.identity import digest, name
 from ebbtide.errors import SettingsError
 from ebbtide.proxy.asgi import Incoming, Refusal
+from ebbtide.proxy.routes import CHATGPT_HEADER
 
 TOKEN_HEADER = "x-ebbtide-token"
 TOKEN_PATH = "/t/"
@@ -121,7 +122,7 @@ def scope_of_caller(request: Incoming) -> str:
         if key.startswith(prefix):
             return f"session-{name(digest([prefix, request.headers.get(header)]))}"
     if key.startswith("eyJ") and (holder := _holder_of_jwt(key)):
-        return f"account-{name(digest([holder, request.headers.get('chatgpt-account-id')]))}"
+        return f"account-{name(digest([holder, request.headers.get(CHATGPT_HEADER)]))}"
     return scope_of_key(key)
 
 

@@ -3,7 +3,6 @@
 import asyncio
 import logging
 from collections.abc import Callable
-from functools import lru_cache
 
 from starlette.types import Receive, Scope, Send
 
@@ -26,7 +25,6 @@ class Proxy:
     def __init__(self, config: Config, compactor: Compactor, on_view: Callable[[View], None] | None = None) -> None:
         """`on_view` is told of each view that the upstream has answered."""
         self._config, self._compactor, self._on_view = config, compactor, on_view
-        self._set_window = lru_cache(maxsize=1024)(lambda model: compactor.settings.for_model(model).window)
         self._gate = access.Gate(config.tokens, config.owner_key)
         self._metrics = Metrics()
         self._pages = pages.pages(config, self._metrics, self._live_page)
@@ -90,9 +88,7 @@ class Proxy:
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
         client = upstream.Upstream(self._config.silence_seconds)
-        self._services = Services(
-            self._config, self._compactor, client, Windows(client), self._metrics, self._set_window, self._note
-        )
+        self._services = Services(self._config, self._compactor, client, Windows(client), self._metrics, self._note)
         await send({"type": "lifespan.startup.complete"})
         await receive()
         await client.close()

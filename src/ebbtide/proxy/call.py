@@ -36,8 +36,6 @@ class Services:
     client: upstream.Upstream
     windows: Windows
     metrics: Metrics
-    set_window: Callable[[str], int | None]
-    """The window that the user has set for a model."""
     on_view: Callable[[View], None]
 
 
@@ -126,7 +124,7 @@ class ModelCall:
     async def _window(self, model: str) -> int | None:
         """What the user set, else what the server tells, else what the client believes."""
         services = self._services
-        if window := services.set_window(model):
+        if window := services.compactor.for_model(model).window:
             return window
         api = self._url.partition("?")[0].removesuffix(self._endpoint.tail)
         return await services.windows.of(api, model, self._headers) or _believed(

@@ -122,10 +122,9 @@ def saving(run: Run, compactor: Compactor) -> str:
     if not net.saved_tokens:
         return f"{calls}, with no change to the bill."
     money = "" if net.saved_dollars is None else f" (${abs(net.saved_dollars):,.2f})"
+    caveat = " That is against sending everything, which would not have fitted the window." if run.outgrown else ""
     return (
         f"{calls}. Compaction {'would have ' * bool(net.shadow_calls)}{'saved' if net.saved_tokens > 0 else 'added'} "
         f"{abs(net.saving):.0%} of the bill, the price of {abs(net.saved_tokens):,} input tokens{money}, "
-        "net of cache rewrites and summaries."
-        + " That is against sending everything, which would not have fitted the window."
-        * run.outgrown
+        f"net of cache rewrites and summaries.{caveat}"
     )

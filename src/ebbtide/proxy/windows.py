@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import msgspec
 
+from ebbtide.dialects.shape import MALFORMED
 from ebbtide.proxy import upstream
 
 PATIENCE_SECONDS = 2.0
@@ -97,6 +98,6 @@ class Windows:
             try:
                 if response.ok and (window := probe.read(msgspec.json.decode(data), model)):
                     return window
-            except (ValueError, LookupError, TypeError, AttributeError):
+            except MALFORMED:
                 continue  # another kind of server, with another shape of answer
         return None

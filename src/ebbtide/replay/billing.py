@@ -40,7 +40,7 @@ class Bill(Struct, frozen=True, gc=False):
 
     @classmethod
     def of(cls, usage: Usage, prices: Prices) -> "Bill":
-        factor = prices.long_factor if 0 < prices.long_from < usage.prompt else 1.0
+        factor = prices.factor(usage.prompt)
         return cls(
             cache_reads=usage.cached * prices.read * factor,
             cache_writes=usage.written * prices.write * factor,

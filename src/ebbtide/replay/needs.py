@@ -35,7 +35,7 @@ def needs(envelope: Envelope, history: History, starts: list[int]) -> list[list[
         while number + 1 < len(found) and starts[number + 1] <= step.index:
             number += 1
         for file in step.files if step.kind != "grep" else ():
-            known = [each for each in earlier.get(file, [])[-LOOKBACK:] if each.result_at[0] < starts[number]]
+            known = [each for each in earlier.get(file, [])[-LOOKBACK:] if each.end() < starts[number]]
             if known:
                 found[number] += _needs(step, file, known)
         for file in step.files:

@@ -52,7 +52,7 @@ class Rereads:
 
     def _in_view(self, text: str, history: History, length: int) -> bool:
         for index in range(length - 1, self._plan.cut - 1, -1):
-            if not any(gap.start <= index < gap.end for gap in self._plan.gaps):
+            if not self._plan.hides(index):
                 for position, part in enumerate(history.messages[index].parts):
                     if (index, position) not in self._hidden and text in archive.body(part):
                         return True

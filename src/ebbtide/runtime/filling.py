@@ -23,7 +23,7 @@ class Filling:
             if message.lasting == "checkpoint":
                 weights.clear()
                 weights[CARRY] = sums[index + 1 - cut]
-            elif any(gap.start <= index < gap.end for gap in self.plan.gaps):
+            elif self.plan.hides(index):
                 weights[CARRY] += weight
             else:
                 shares = [

@@ -94,6 +94,13 @@ def dig(settings: Any, *keys: str) -> Any:
     return settings
 
 
+def nested(dotted_key: str, value: Any) -> Any:
+    """The layer that holds one setting."""
+    for key in reversed(dotted_key.split(".")):
+        value = {key: value}
+    return value
+
+
 def last(layers: Sequence[Any], *keys: str) -> Any:
     """A setting from the last layer that has it."""
     return next((value for layer in reversed(layers) if (value := dig(layer, *keys)) is not None), None)

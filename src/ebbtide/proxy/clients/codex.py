@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from ebbtide.errors import SettingsError
-from ebbtide.proxy.clients.base import COMPACT_FIRST, Invocation, Launch, last, load
+from ebbtide.proxy.clients.base import COMPACT_FIRST, Invocation, Launch, last, load, nested
 from ebbtide.proxy.routes import Named, checked
 
 OPENAI = "https://api.openai.com/v1"
@@ -83,12 +83,10 @@ def _layers(invocation: Invocation) -> list[Any]:
 def _override(setting: str) -> Any:
     key, _, text = setting.partition("=")
     try:
-        layer = tomllib.loads(f"value = {text}")["value"]
+        value = tomllib.loads(f"value = {text}")["value"]
     except tomllib.TOMLDecodeError:
-        layer = text.strip()
-    for part in reversed(key.strip().split(".")):
-        layer = {part: layer}
-    return layer
+        value = text.strip()
+    return nested(key.strip(), value)
 
 
 def _catalogue(invocation: Invocation) -> list[dict[str, Any]]:

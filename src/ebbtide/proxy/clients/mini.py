@@ -7,7 +7,7 @@ import yaml
 from platformdirs import user_config_dir
 
 from ebbtide.proxy.clients import generic
-from ebbtide.proxy.clients.base import Invocation, Launch, last, load
+from ebbtide.proxy.clients.base import Invocation, Launch, last, load, nested
 from ebbtide.proxy.routes import Named, checked
 
 _KEYWORDS = ("api_base", "base_url")
@@ -35,10 +35,7 @@ def _layer(spec: str, folders: list[Path]) -> Any:
     if not is_pair:
         files = [(folder / spec).with_suffix(".yaml") for folder in folders]
         return next((load(file, _parse_yaml) for file in files if file.is_file()), None)
-    layer: Any = value.strip('"')
-    for part in reversed(key.split(".")):
-        layer = {part: layer}
-    return layer
+    return nested(key, value.strip('"'))
 
 
 def _parse_yaml(text: str) -> Any:
