@@ -33,7 +33,7 @@ def _events(data: bytes, random: Random | None) -> list[dict]:
     splitter, frames, start = sse.Splitter(), [], 0
     while start < len(data):
         size = random.choice((1, 1, 2, 3, 200)) if random else len(data)
-        frames += splitter.feed(data[start : start + size])
+        frames += sse.frames(splitter.feed(data[start : start + size]))
         start += size
     frames.append(splitter.rest())
     assert b"".join(frames) == data, "the stream was changed"

@@ -71,7 +71,7 @@ def test_a_stream_is_relayed_byte_for_byte_however_it_is_cut(proxy_to):
 @given(st.lists(st.lists(st.sampled_from([b"\n", b"\r", b"\r\n", b"data: {}", b":"]), max_size=6).map(b"".join)))
 def test_frames_and_the_rest_are_the_stream(chunks):
     splitter = sse.Splitter(limit=30)
-    frames = [frame for chunk in chunks for frame in splitter.feed(chunk)]
+    frames = [frame for chunk in chunks for frame in sse.frames(splitter.feed(chunk))]
     assert b"".join(frames) + splitter.rest() == b"".join(chunks)
 
 

@@ -13,7 +13,7 @@ from bench.conversations import DIALECTS, Conversation
 from ebbtide import Compactor, dialects
 from ebbtide.core.limits import MAX_DEPTH
 from ebbtide.errors import LimitError, SettingsError
-from ebbtide.proxy import bodies
+from ebbtide.proxy import parsing
 from ebbtide.runtime import tracks, writeback
 
 
@@ -58,7 +58,7 @@ def test_a_track_knows_the_memory_that_it_holds(capped, dialect, raw, folds):
     body = json.dumps(Conversation(dialect, 4_000 if folds else 100).grow(60).request).encode()
 
     def track_in(scope):
-        request = bodies.parse(body, dialects.named(dialect).list_key) if raw else json.loads(body)
+        request = parsing.parse(body, dialects.named(dialect).list_key) if raw else json.loads(body)
         return compactor.prepare(request, dialect=dialect, scope=scope).ticket.track
 
     assert bool(track_in("warm").plan.fold) == folds
@@ -79,7 +79,7 @@ def test_a_message_that_outlives_a_fold_does_not_keep_its_request_alive(capped, 
     talk.messages.append({"role": "developer", "content": "Be brief."})
     body = json.dumps(talk.grow(60).request).encode()
     holders = sys.getrefcount(body)
-    assert compactor.prepare(bodies.parse(body, dialects.named(dialect).list_key), dialect=dialect).changed
+    assert compactor.prepare(parsing.parse(body, dialects.named(dialect).list_key), dialect=dialect).changed
     assert sys.getrefcount(body) == holders
 
 
@@ -152,7 +152,7 @@ def test_an_undecoded_message_cannot_be_nested_past_the_limit(capped):
     nested = "[" * MAX_DEPTH + "[]" + "]" * MAX_DEPTH
     body = f'{{"model": "any", "messages": [{{"role": "user", "content": "Hi.", "extra": {nested}}}]}}'
     with pytest.raises(LimitError, match="nested"):
-        capped(1).prepare(bodies.parse(body.encode(), "messages"), dialect="chat")
+        capped(1).prepare(parsing.parse(body.encode(), "messages"), dialect="chat")
 
 
 @pytest.mark.parametrize("value", ["-1", "nan", "much"])

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from ebbtide.dialects.plain import decode
@@ -14,29 +15,44 @@ _LONGEST_BLANK_LINE = 4
 
 
 class Splitter:
-    """Takes a stream in chunks of any size and gives whole frames. Frames plus `rest()` are the stream."""
+    """Takes a stream in chunks of any size and gives runs of whole frames. Those plus `rest()` are the stream."""
 
     def __init__(self, limit: int = MAX_EVENT_BYTES) -> None:
         self._pending = bytearray()
         self._limit = limit
 
-    def feed(self, chunk: bytes) -> list[bytes]:
-        pending, frames, start = self._pending, [], 0
+    def feed(self, chunk: bytes) -> bytes:
+        pending, end = self._pending, 0
+        if not pending and chunk.endswith(b"\n\n"):
+            return chunk
         unsearched = max(0, len(pending) - _LONGEST_BLANK_LINE + 1)
         pending += chunk
-        blank_line = _PLAIN_BLANK_LINE if pending.find(b"\r", unsearched) < 0 else _BLANK_LINE
-        for match in blank_line.finditer(pending, unsearched):
-            frames.append(bytes(pending[start : match.end()]))
-            start = match.end()
-        del pending[:start]
-        if len(pending) > self._limit:
-            frames.append(self.rest())
-        return frames
+        for match in _blank_line(pending, unsearched).finditer(pending, unsearched):
+            end = match.end()
+        if len(pending) - end > self._limit:
+            return self.rest()
+        whole = bytes(pending[:end])
+        del pending[:end]
+        return whole
 
     def rest(self) -> bytes:
         rest = bytes(self._pending)
         self._pending.clear()
         return rest
+
+
+def _blank_line(data: bytes | bytearray, start: int) -> re.Pattern[bytes]:
+    return _PLAIN_BLANK_LINE if data.find(b"\r", start) < 0 else _BLANK_LINE
+
+
+def frames(run: bytes) -> Iterator[bytes]:
+    """Each with its blank line, but for a last one that has none."""
+    start = 0
+    for match in _blank_line(run, 0).finditer(run):
+        yield run[start : match.end()]
+        start = match.end()
+    if start < len(run):
+        yield run[start:]
 
 
 def json_object(data: bytes) -> dict[str, Any] | None:

@@ -83,7 +83,7 @@ class Tap:
         self._end()
 
     def _take(self, chunk: bytes) -> bytes:
-        return b"".join([frame for frame in self._splitter.feed(chunk) if self._passes(frame)])
+        return b"".join([frame for frame in sse.frames(self._splitter.feed(chunk)) if self._passes(frame)])
 
     def _passes(self, frame: bytes) -> bool:
         if self._begun and not any(word in frame for word in _TELLING):

@@ -12,6 +12,7 @@ from ebbtide.proxy.asgi import Incoming, Outgoing, Refusal
 from ebbtide.proxy.call import ModelCall, Services, report_fault
 from ebbtide.proxy.config import Config
 from ebbtide.proxy.metrics import Metrics
+from ebbtide.proxy.parsing import Parser
 from ebbtide.proxy.reply import refuse
 from ebbtide.proxy.windows import Windows
 from ebbtide.runtime.view import View
@@ -82,13 +83,15 @@ class Proxy:
 
     async def _pass_on(self, request: Incoming, out: Outgoing, url: str, body: bytes) -> None:
         headers = upstream.forwarded(request.headers)
-        async with await self._services.client.send(request.method, url, headers, body) as response:
+        with await self._services.client.send(request.method, url, headers, body) as response:
             await upstream.pipe(response, out)
 
     async def _live(self, receive: Receive, send: Send) -> None:
         await receive()
         client = upstream.Upstream(self._config.silence_seconds)
-        self._services = Services(self._config, self._compactor, client, Windows(client), self._metrics, self._note)
+        self._services = Services(
+            self._config, self._compactor, client, Parser(), Windows(client), self._metrics, self._note
+        )
         await send({"type": "lifespan.startup.complete"})
         await receive()
         await client.close()

@@ -1,4 +1,4 @@
-"""Request bodies: read under a limit, unpacked, and split into messages without parsing those."""
+"""Request bodies: read under a limit, unpacked, and written."""
 
 import gzip
 import io
@@ -18,8 +18,6 @@ _UNPACKERS: dict[str, Callable[[IO[bytes]], Any]] = {
     "zstd": lambda packed: zstandard.ZstdDecompressor().stream_reader(packed, read_across_frames=True),
 }
 _PIECE = 2**20
-
-_outline = msgspec.json.Decoder(dict[str, list[msgspec.Raw] | dict[str, Any] | str | int | float | bool | None])
 
 
 def _too_large(limit: int) -> Refusal:
@@ -55,27 +53,6 @@ def unpack(data: bytes, encoding: str, limit: int) -> bytes:
     except (OSError, EOFError, zlib.error, zstandard.ZstdError) as error:
         raise Refusal(400, f"The request body is not valid {encoding}: {error}") from error
     return unpacked.getvalue()
-
-
-def parse(data: bytes, messages_key: str) -> dict[str, Any]:
-    """The body, in which each message is still its bytes."""
-    try:
-        try:
-            body: Any = _outline.decode(data)
-        except msgspec.DecodeError:
-            # JavaScript clients that cut a string inside an emoji send a lone surrogate, which msgspec refuses.
-            body = json.loads(data)
-        else:
-            for key, value in body.items():
-                if key != messages_key and isinstance(value, list):
-                    body[key] = [msgspec.json.decode(item) for item in value]
-    except RecursionError as error:
-        raise Refusal(400, "The request body is nested too deeply.") from error
-    except ValueError as error:
-        raise Refusal(400, f"The request body is not valid JSON: {error}") from error
-    if not isinstance(body, dict):
-        raise Refusal(400, "The request body must be a JSON object.")
-    return body
 
 
 def encode(body: dict[str, Any]) -> bytes:

@@ -18,6 +18,7 @@ from ebbtide.proxy.asgi import Incoming, Outgoing, Refusal
 from ebbtide.proxy.config import Config
 from ebbtide.proxy.endpoints import ANTHROPIC, Endpoint
 from ebbtide.proxy.metrics import Metrics
+from ebbtide.proxy.parsing import Parser
 from ebbtide.proxy.reply import Reply
 from ebbtide.proxy.summaries import Summarizer
 from ebbtide.proxy.windows import Windows
@@ -34,6 +35,7 @@ class Services:
     config: Config
     compactor: Compactor
     client: upstream.Upstream
+    parser: Parser
     windows: Windows
     metrics: Metrics
     on_view: Callable[[View], None]
@@ -55,31 +57,33 @@ class ModelCall:
         self._dialect = endpoint.api.dialect
         self._headers = upstream.forwarded(request.headers)
         self._out, self._reply = out, Reply(out, endpoint.api, services.config)
-        self._streams = False
+        self._streams, self._preparing_seconds = False, 0.0
         self._shadow = services.config.shadow
 
     async def run(self, sent: bytes) -> None:
         body = await self._read(sent)
         try:
-            with self._reply.kept_alive(self._streams):
-                view: View | None = await self._prepare(self._endpoint.request_in(body))
+            preparing = self._prepare(self._endpoint.request_in(body))
+            view: View | None = await (self._reply.kept_alive(preparing) if self._streams else preparing)
             headers = self._headers
             while view:
                 if view.changed and not self._shadow:
                     headers = upstream.for_another_body(headers)
                     sent = bodies.encode(self._endpoint.body_with(body, view.request))
-                async with await self._services.client.send("POST", self._url, headers, sent) as response:
+                with await self._services.client.send("POST", self._url, headers, sent) as response:
                     view = await self._relay(response, view)
                 if view:
                     self._services.metrics.retries.inc()
                     headers = upstream.for_another_body(headers, repeats=True)
         finally:
             self._reply.stop_pinging()
+            if self._preparing_seconds:
+                self._services.metrics.prepare.observe(self._preparing_seconds)
 
     async def _read(self, data: bytes) -> dict[str, Any]:
         if (encoding := self._headers.get("content-encoding", "identity").lower()) != "identity":
             data = await asyncio.to_thread(bodies.unpack, data, encoding, self._services.config.max_body)
-        body = bodies.parse(data, self._dialect.list_key)
+        body = self._services.parser.parse(data, self._dialect.list_key)
         if self._endpoint.api is ANTHROPIC and body.get("thread") and not self._shadow:
             message = "ebbtide needs the whole conversation on every call. Send it without `thread`."
             raise Refusal(400, message, "thread_unsupported_request")
@@ -110,7 +114,7 @@ class ModelCall:
         except Exception as error:
             report_fault(services.metrics, error, "the last good plan is sent with the new messages")
             return await self._fall_back(body)
-        services.metrics.prepare.observe(time.perf_counter() - started)
+        self._preparing_seconds = time.perf_counter() - started
         return view
 
     async def _fall_back(self, body: dict[str, Any]) -> View:
@@ -139,7 +143,7 @@ class ModelCall:
         if response.status == 200 and self._endpoint.streams and not self._streams:
             await upstream.pipe(response, self._out)  # Gemini's other kind of stream, one long JSON array
             return await self._record(view, {})
-        data = await response.read()
+        data = await response.content.read()
         answer = sse.json_object(data)
         failure = response.status >= 300 and ProviderError(response.status, answer or data.decode(errors="replace"))
         if retry := await self._record(view, failure or answer or {}):
@@ -170,8 +174,8 @@ class ModelCall:
         if self._endpoint.purpose == "count":
             return None
         try:
-            with self._reply.kept_alive(self._streams and failed):
-                retry = await services.compactor.arecord(view, outcome)
+            recording = services.compactor.arecord(view, outcome)
+            retry = await (self._reply.kept_alive(recording) if self._streams and failed else recording)
             if not failed:
                 services.on_view(view)
             return retry

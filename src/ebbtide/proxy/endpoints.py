@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
 from ebbtide import dialects
@@ -24,7 +25,10 @@ class Api:
     error_event: str | None = None
 
     def is_preamble(self, frame: bytes) -> bool:
-        return any(kind.encode() in frame and (sse.payload(frame) or {}).get("type") == kind for kind in self.preamble)
+        for kind in self.preamble:
+            if kind.encode() in frame:
+                return (sse.payload(frame) or {}).get("type") in self.preamble
+        return False
 
     def error_frame(self, body: dict[str, Any], status: int) -> bytes:
         """An error body as it is told once a stream has had its 200."""
@@ -90,12 +94,18 @@ class Endpoint:
 
 
 def find(path: str, headers: dict[str, str]) -> Endpoint | None:
+    for name, mark in _CLIENT_COMPACTION.items():
+        if name in headers and mark.search(headers[name]):
+            return _at(path, True)
+    return _at(path, False)
+
+
+@lru_cache(maxsize=64)
+def _at(path: str, compacts: bool) -> Endpoint | None:
     for api, pattern in _PATTERNS.items():
         if match := pattern.search(path):
             parts = match.groupdict()
-            compacts = parts.get("compaction") or any(
-                name in headers and mark.search(headers[name]) for name, mark in _CLIENT_COMPACTION.items()
-            )
-            purpose: Purpose = "count" if parts.get("count") else "summary" if compacts else "turn"
+            purpose: Purpose = "summary" if compacts or parts.get("compaction") else "turn"
+            purpose = "count" if parts.get("count") else purpose
             return Endpoint(api, purpose, match[0].removeprefix("/v1"), parts.get("model"), bool(parts.get("stream")))
     return None

@@ -1,15 +1,16 @@
 """The answer to one model call, which may take a summary and several upstream attempts to produce."""
 
 import asyncio
-from collections.abc import Iterator
-from contextlib import contextmanager
-from typing import Any
+from collections.abc import Awaitable
+from typing import Any, TypeVar
 
 from ebbtide.dialects import sse
 from ebbtide.proxy import bodies, upstream
 from ebbtide.proxy.asgi import Headers, Outgoing, Refusal
 from ebbtide.proxy.config import Config
 from ebbtide.proxy.endpoints import Api
+
+T = TypeVar("T")
 
 _STREAM_HEADERS = [(b"content-type", b"text/event-stream"), (b"cache-control", b"no-cache")]
 
@@ -46,15 +47,13 @@ class Reply:
         """Whether the client has had some attempt's opening events."""
         self.has_content = False
 
-    @contextmanager
-    def kept_alive(self, streams: bool) -> Iterator[None]:
-        """If the block is slow, start the stream, and ping from then until there is something to relay."""
-        timer = streams and asyncio.get_running_loop().call_later(self._config.ping_seconds, self._start_pinging)
+    async def kept_alive(self, work: Awaitable[T]) -> T:
+        """If the work is slow, start the stream, and ping from then until there is something to relay."""
+        timer = asyncio.get_running_loop().call_later(self._config.ping_seconds, self._start_pinging)
         try:
-            yield
+            return await work
         finally:
-            if timer:
-                timer.cancel()
+            timer.cancel()
             if self._out.status is None:
                 self.stop_pinging()
 
@@ -95,12 +94,12 @@ class Reply:
             if not self.has_content:
                 return
         while chunk := await response.content.readany():
-            if frames := splitter.feed(chunk):
-                await self._write(b"".join(frames))
-                self._absorb(frames, seen)
+            if run := splitter.feed(chunk):
+                await self._write(run)
+                self._absorb(run, seen)
         if rest := splitter.rest():
             await self._write(rest)
-            self._absorb([rest], seen)
+            self._absorb(rest, seen)
 
     async def _open(self, response: upstream.Response, seen: dict[str, Any], splitter: sse.Splitter) -> None:
         self._held, repeats = [], self._opened
@@ -112,26 +111,27 @@ class Reply:
             if chunk is None:
                 deadline = None
                 continue
-            frames = splitter.feed(chunk) if chunk else [splitter.rest()]
-            for index, frame in enumerate(frames):
+            run, start = splitter.feed(chunk) if chunk else splitter.rest(), 0
+            for frame in sse.frames(run):
                 if (is_comment := b"data:" not in frame) or self._api.is_preamble(frame):
                     self._held += [frame] if is_comment or not repeats else []
+                    start += len(frame)
                     continue
-                self._held += frames[index:]
+                self._held.append(run[start:])
                 if b'"error"' in frame:  # any other is read once the client has it
-                    self._absorb([frame], seen)
-                    index += 1
+                    self._absorb(frame, seen)
+                    start += len(frame)
                 if "error" not in seen:
                     await self.accept()
-                    self._absorb(frames[index:], seen)
+                    self._absorb(run[start:], seen)
                 return
             if not chunk:
                 raise Refusal(502, "The upstream ended its stream with no answer.")
 
     async def _release(self) -> None:
-        self._opened = self._opened or any(b"data:" in frame for frame in self._held)
-        held, self._held = self._held, []
-        await self._write(b"".join(held))
+        held, self._held = b"".join(self._held), []
+        self._opened = self._opened or b"data:" in held
+        await self._write(held)
 
     async def accept(self) -> None:
         """This attempt is the one that the client gets."""
@@ -139,7 +139,12 @@ class Reply:
         self.has_content = True
         await self._release()
 
-    def _absorb(self, frames: list[bytes], seen: dict[str, Any]) -> None:
-        for frame in frames:
-            if (b'"usage' in frame or b'"error"' in frame) and (event := sse.payload(frame)):
+    def _absorb(self, run: bytes, seen: dict[str, Any]) -> None:
+        for frame in sse.frames(run) if _tells(run) else ():
+            if _tells(frame) and (event := sse.payload(frame)):
                 self._api.dialect.absorb(seen, event)
+
+
+def _tells(data: bytes) -> bool:
+    """Whether it may hold usage or an error."""
+    return b'"usage' in data or b'"error"' in data

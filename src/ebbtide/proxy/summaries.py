@@ -31,8 +31,8 @@ class Summarizer:
         if streams := CHATGPT_HEADER in headers:
             request = without(request, "max_output_tokens") | {"stream": True}
             headers["accept"] = "text/event-stream"
-        async with await self.client.send("POST", url, headers, bodies.encode(request)) as response:
-            data = await response.read()
+        with await self.client.send("POST", url, headers, bodies.encode(request)) as response:
+            data = await response.content.read()
         answer = _gathered(data) if streams and response.ok else sse.json_object(data)
         if not response.ok or answer is None:
             raise ProviderError(response.status, answer or data.decode(errors="replace"))
@@ -41,7 +41,7 @@ class Summarizer:
 
 def _gathered(stream: bytes) -> dict[str, Any] | None:
     """A Responses stream as the response that it stands for."""
-    events = [event for frame in sse.Splitter().feed(stream + b"\n\n") if (event := sse.payload(frame))]
+    events = [event for frame in sse.frames(stream) if (event := sse.payload(frame))]
     if not events or events[-1].get("type") not in ("response.completed", "response.incomplete", "response.failed"):
         return None
     items = [event["item"] for event in events if event.get("type") == "response.output_item.done"]

@@ -1,26 +1,60 @@
 """The provider's side of an exchange."""
 
+import asyncio
+import re
 import ssl
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Self
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 import truststore
+from aiohttp.connector import Connection
+from aiohttp.http import HttpProcessingError, RawResponseMessage
 from yarl import URL
 
 from ebbtide.proxy.access import is_loopback
 from ebbtide.proxy.asgi import Outgoing, Refusal
 
-Response = aiohttp.ClientResponse
-FAILURES = (aiohttp.ClientError, TimeoutError)
+FAILURES = (aiohttp.ClientError, HttpProcessingError, TimeoutError)
 
 _HOP_BY_HOP = {"connection", "keep-alive", "proxy-authenticate", "proxy-authorization", "proxy-connection"}
 _HOP_BY_HOP |= {"te", "trailer", "transfer-encoding", "upgrade", "http2-settings", "content-length"}
 _NOT_SENT = _HOP_BY_HOP | {"host", "expect", "accept-encoding"}
 _NOT_RELAYED = {name.encode() for name in _HOP_BY_HOP | {"content-encoding"}}
 _OF_THE_BODY = {"content-encoding", "content-md5", "content-digest", "digest"}
-_CONNECT_SECONDS = 30
+_CONNECTING = aiohttp.ClientTimeout(sock_connect=30)
+_ORIGIN_AND_TARGET = re.compile(r"([^/]+//[^/?]+)/?([^\0- \x7f]*)")
+
+
+class Response:
+    """Use it in a `with`, which frees the connection."""
+
+    __slots__ = ("_connection", "content", "headers", "raw_headers", "status")
+
+    def __init__(self, connection: Connection, head: RawResponseMessage, content: aiohttp.StreamReader) -> None:
+        self._connection, self.content = connection, content
+        self.status, self.headers, self.raw_headers = head.code, head.headers, head.raw_headers
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 400
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        if (transport := self._connection.transport) and transport.get_write_buffer_size():
+            _hang_up(self._connection)  # the answer came before the request was all sent
+        else:
+            self._connection.release()
+
+
+def _hang_up(connection: Connection) -> None:
+    if connection.transport:
+        connection.transport.abort()
+    connection.close()
 
 
 def forwarded(headers: Mapping[str, str]) -> dict[str, str]:
@@ -39,8 +73,8 @@ def relayed(response: Response) -> list[tuple[bytes, bytes]]:
 
 async def pipe(response: Response, out: Outgoing) -> None:
     headers = relayed(response)
-    if response.content_length is not None and "content-encoding" not in response.headers:
-        headers.append((b"content-length", b"%d" % response.content_length))
+    if (length := response.headers.get("content-length")) and "content-encoding" not in response.headers:
+        headers.append((b"content-length", length.encode()))
     await out.start(response.status, headers)
     async for chunk in response.content.iter_any():
         await out.write(chunk)
@@ -56,34 +90,64 @@ def refusal(error: Exception) -> Refusal:
     return Refusal(502, f"The upstream broke off its answer ({type(error).__name__}).")
 
 
-@lru_cache(maxsize=64)
-def _egress_proxy(scheme: str, host: str) -> str | None:
-    return None if is_loopback(host) or proxy_bypass(host) else getproxies().get(scheme)
+def _route(origin: str) -> aiohttp.ClientRequest:
+    """What the pool needs to reach an origin, through the environment's proxy if there is one."""
+    url = URL(origin)
+    direct = is_loopback(url.host) or proxy_bypass(url.host or "")
+    proxy = None if direct else getproxies().get(url.scheme)
+    return aiohttp.ClientRequest("GET", url, proxy=URL(proxy) if proxy else None, loop=asyncio.get_running_loop())
 
 
 class Upstream:
-    """One pool of connections for all tenants; so it keeps no cookies, and it follows no redirect."""
+    """One pool of connections for all tenants. It keeps no cookies, and follows no redirect.
+
+    It is aiohttp's pool and parser without its session, which would take longer than the compaction.
+    """
 
     def __init__(self, silence_seconds: float) -> None:
-        self._session = aiohttp.ClientSession(
-            # Idle connections are dropped before the five seconds after which many servers close them.
-            connector=aiohttp.TCPConnector(
-                limit=0, keepalive_timeout=4, ssl=truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-            ),
-            timeout=aiohttp.ClientTimeout(sock_connect=_CONNECT_SECONDS, sock_read=silence_seconds),
-            cookie_jar=aiohttp.DummyCookieJar(),
-            skip_auto_headers=("accept", "accept-encoding", "content-type", "user-agent"),
-            headers={"accept-encoding": "identity"},
-            max_field_size=2**16,
-        )
+        # Idle connections are dropped before the five seconds after which many servers close them.
+        tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=tls)
+        self._silence_seconds = silence_seconds
+        self._route = lru_cache(maxsize=64)(_route)
 
     async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Response:
-        """Returns when the headers have come. Use the response in a `async with`, which frees the connection."""
-        target = URL(url, encoded=True)
-        proxy = _egress_proxy(target.scheme, target.host)
-        return await self._session.request(
-            method, target, headers=headers, data=body or None, allow_redirects=False, proxy=proxy
-        )
+        """Returns when the headers have come. Those that are given have been through an HTTP parser."""
+        if not (parts := _ORIGIN_AND_TARGET.fullmatch(url)):
+            raise Refusal(400, "The upstream's URL holds a space or a control character.")
+        route = self._route(parts[1])
+        connection = await self._pool.connect(route, [], _CONNECTING)
+        try:
+            if (protocol := connection.protocol) is None or protocol.transport is None:
+                raise aiohttp.ServerDisconnectedError
+            protocol.transport.writelines((_head(method, route, parts[2], headers, len(body)), body))
+            protocol.set_response_params(
+                skip_payload=method == "HEAD",
+                read_until_eof=True,
+                read_timeout=self._silence_seconds,
+                max_field_size=2**16,
+            )
+            protocol.start_timeout()
+            while True:
+                head, content = await protocol.read()
+                if head.code >= 200:
+                    return Response(connection, head, content)
+                protocol.start_timeout()
+        except BaseException:
+            _hang_up(connection)
+            raise
 
     async def close(self) -> None:
-        await self._session.close()
+        await self._pool.close()
+
+
+def _head(method: str, route: aiohttp.ClientRequest, target: str, headers: Mapping[str, str], length: int) -> bytes:
+    own = route.headers
+    origin = str(route.url) if route.proxy and not route.is_ssl() else ""
+    lines = [f"{method} {origin}/{target} HTTP/1.1\r\nhost: {own['host']}\r\naccept-encoding: identity"]
+    lines += map(": ".join, headers.items())
+    if origin and "proxy-authorization" in own:
+        lines.append(f"proxy-authorization: {own['proxy-authorization']}")
+    if length or method not in ("GET", "HEAD", "OPTIONS"):
+        lines.append(f"content-length: {length}")
+    return "\r\n".join([*lines, "\r\n"]).encode()

@@ -92,8 +92,8 @@ class Windows:
             if probe.self_hosted and not self_hosted:
                 continue
             url = probe.url.format(api=api, root=api.removesuffix("/v1"), model=quote(model, "", errors="replace"))
-            async with await self._client.send("GET", url, headers) as response:
-                data = await response.read()
+            with await self._client.send("GET", url, headers) as response:
+                data = await response.content.read()
             self_hosted = self_hosted or b'"llamacpp"' in data or b'"library"' in data  # `owned_by` in their lists
             try:
                 if response.ok and (window := probe.read(msgspec.json.decode(data), model)):
