@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from ebbtide.core import identity
 from ebbtide.core.estimate import weigh
-from ebbtide.core.limits import MAX_HISTORY_TOKENS, MAX_TEXT_CHARS, too_many
+from ebbtide.core.limits import MAX_HISTORY_TOKENS, too_many
 from ebbtide.core.reminders import without_reminders
 
 Role = Literal["user", "assistant", "system"]
@@ -64,23 +64,19 @@ class Message(Struct, frozen=True, gc=False):
         return self.role == "system"
 
 
-def _weigh(text: str) -> float:
-    if len(text) > MAX_TEXT_CHARS:
-        raise too_many(len(text), "characters in one text", MAX_TEXT_CHARS)
-    return weigh(text)
-
-
 def text_part(text: str) -> Part:
-    return Part("text", _weigh(text) + TEXT_FRAME, text)
+    return Part("text", weigh(text) + TEXT_FRAME, text)
 
 
 def call_part(id: str, tool: str, arguments: Mapping[str, Any], fixed: bool = False) -> Part:
-    written = " ".join([tool, *arguments, *map(as_text, arguments.values())])
-    return Part("call", _weigh(written) + CALL_FRAME, "", id, tool, arguments, False, fixed)
+    written = [tool, *arguments]
+    for value in arguments.values():
+        written.append(value if type(value) is str else as_text(value))
+    return Part("call", weigh(" ".join(written)) + CALL_FRAME, "", id, tool, arguments, False, fixed)
 
 
 def result_part(id: str, text: str, failed: bool = False) -> Part:
-    return Part("result", _weigh(text) + RESULT_FRAME, text, id, failed=failed)
+    return Part("result", weigh(text) + RESULT_FRAME, text, id, failed=failed)
 
 
 def as_text(value: Any) -> str:

@@ -9,6 +9,8 @@ from string import ascii_lowercase, ascii_uppercase, digits, punctuation
 
 from stringzilla import bytesum, translate
 
+from ebbtide.core.limits import MAX_TEXT_CHARS, too_many
+
 _RUN_UNIT, _BYTE_UNIT = 0.5, 0.12
 
 # Bytes, the bits that a run of them pays once, and the units that each one pays. Later rows override earlier ones.
@@ -35,6 +37,8 @@ _as_int = int.from_bytes
 
 def weigh(text: str) -> float:
     """About how many tokens a current tokenizer makes of this text."""
+    if len(text) > MAX_TEXT_CHARS:
+        raise too_many(len(text), "characters in one text", MAX_TEXT_CHARS)
     data = text.encode("utf-8", "surrogatepass")
     runs = _as_int(translate(data, _RUN_BITS))
     starts = runs ^ (runs & (runs >> 8))

@@ -1,6 +1,7 @@
 """Counting: anchor on what the server last reported, and estimate only the change."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 
 from msgspec import Struct, structs
 
@@ -9,6 +10,7 @@ from ebbtide.core.events import Usage
 
 PRIOR = 2_000.0
 MEMORY = 0.95
+_kind = attrgetter("kind")
 
 
 class Meter(Struct, frozen=True, gc=False):
@@ -68,7 +70,7 @@ class Meter(Struct, frozen=True, gc=False):
         """
         messages = history.messages
         for turn in range(len(messages) - 1, max(seen - 1, self.turn), -1) if self.forgets else ():
-            if messages[turn].role == "user" and all(part.kind != "result" for part in messages[turn].parts):
+            if messages[turn].role == "user" and "result" not in map(_kind, messages[turn].parts):
                 lapsed = sum(
                     part.weight
                     for (index, _), part in history.parts(max(self.turn, cut), turn)

@@ -78,7 +78,10 @@ class Toolbox:
 
 
 def names_folder(call: Part, folder: str) -> bool:
-    return bool(folder) and any(isinstance(v, str | list) and folder in str(v) for v in call.arguments.values())
+    for value in call.arguments.values() if folder else ():
+        if isinstance(value, (str, list)) and folder in str(value):
+            return True
+    return False
 
 
 def argument(arguments: Mapping[str, Any], names: tuple[str, ...]) -> str | None:

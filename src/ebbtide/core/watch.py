@@ -70,13 +70,10 @@ class Watch:
         if called is None:
             return False
         index, call = called
-        toolbox = self.situation.toolbox
-        return (
-            self.plan.hides(index)
-            or toolbox.own.get(call.tool) in ("snip", "compact")
-            or (bool(self.plan.pieces) and is_stub(result))
-            or (bool(self.plan.pieces) and reached(result, call, self.situation.folder) is self.plan.paths_failed)
-        )
+        plan, situation = self.plan, self.situation
+        if situation.toolbox.own.get(call.tool) in ("snip", "compact") or (index < plan.length and plan.hides(index)):
+            return True
+        return bool(plan.pieces) and (is_stub(result) or reached(result, call, situation.folder) is plan.paths_failed)
 
     def _prospect(self, history: History, length: int) -> tuple[float, float]:
         """What a fold of the first `length` messages would free, and what it would keep."""

@@ -40,9 +40,9 @@ def detect(request: Mapping[str, Any]) -> Dialect:
         raise InvalidRequestError("not a request: it has no 'messages', 'input' or 'contents'")
     if not _ANTHROPIC_KEYS.isdisjoint(request):
         return ANTHROPIC
-    if not _CHAT_KEYS.isdisjoint(request) or not isinstance(messages, list | tuple):
+    if not _CHAT_KEYS.isdisjoint(request) or not isinstance(messages, (list, tuple)):
         return CHAT
-    if isinstance(tools := request.get("tools"), list | tuple) and tools:
+    if isinstance(tools := request.get("tools"), (list, tuple)) and tools:
         return ANTHROPIC if field(tools[0], "name") or field(tools[0], "type") == "mcp_toolset" else CHAT
     if messages and CHAT.is_system(messages[0]):
         return CHAT

@@ -101,7 +101,7 @@ class Anthropic(Dialect):
             passing = settings == {"clear_at": "next_user_message"} and all(map(is_text, blocks))
             parts = (*parts, media.attachment(settings)) if settings else parts
             return Message(role, parts, "" if passing else "state", markers)
-        checkpoint = role == "assistant" and any(_is_checkpoint(block) for block in blocks)
+        checkpoint = role == "assistant" and any(map(_is_checkpoint, blocks))
         return Message(role, parts, "checkpoint" if checkpoint else "", markers)
 
     @staticmethod

@@ -12,7 +12,7 @@ from ebbtide.core.effects import Reply, Summarise
 from ebbtide.core.estimate import weigh
 from ebbtide.core.events import Usage
 from ebbtide.dialects import media
-from ebbtide.dialects.plain import Json, decode, essence, plain
+from ebbtide.dialects.plain import Json, decode_plain, essence, plain
 from ebbtide.errors import InvalidRequestError
 from ebbtide.policy import Policy
 
@@ -35,7 +35,7 @@ class Dialect(ABC):
     def split(self, request: Request) -> tuple[list[Any], list[Any]]:
         """The leading messages that are the system prompt, and the history."""
         messages = request.get(self.list_key)
-        if not isinstance(messages, list | tuple):
+        if not isinstance(messages, (list, tuple)):
             raise InvalidRequestError(f"not a request in the {self.name} format: {self.list_key!r} must be a list")
         count = 0
         while count < len(messages) and self.is_system(messages[count]):
@@ -152,6 +152,8 @@ def _strings(value: Any) -> list[str]:
 
 def result_of(id: str, content: Any, failed: bool = False) -> Part:
     """A tool's result from a string or a list of blocks."""
+    if type(content) is str:
+        return result_part(id, content, failed)
     if not (isinstance(content, list) and all(isinstance(block, dict) for block in content)):
         return result_part(id, "" if content is None else as_text(content), failed)
     texts = [block["text"] for block in content if is_text(block)]
@@ -172,7 +174,7 @@ def arguments_of(value: Any) -> Json:
     """A call's arguments, which may be JSON text that a model wrote badly."""
     if isinstance(value, str):
         try:
-            parsed = plain(decode(value or "{}"))
+            parsed = decode_plain(value.encode("utf-8", "surrogatepass") or b"{}")
         except ValueError:
             parsed = None
         return parsed if isinstance(parsed, dict) else {"input": value}

@@ -22,7 +22,7 @@ class Chat(OpenAIDialect):
     name = "chat"
     envelope_keys = ("model", "tools", "functions", *_LIMITS, *CACHE_KEYS)
     text_type = "text"
-    usage_names = ("prompt", "completion")
+    usage_names = ("prompt_tokens", "prompt_tokens_details", "completion_tokens", "completion_tokens_details")
 
     def envelope(self, fields: Json, lead: list[Any]) -> Envelope:
         tools = [*records(fields, "tools"), *records(fields, "functions")]

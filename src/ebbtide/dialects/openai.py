@@ -25,9 +25,12 @@ class _Role(msgspec.Struct):
 class OpenAIDialect(Dialect):
     routing_keys = ("model", "store", "user", "safety_identifier")
     text_type: ClassVar[str]
-    usage_names: ClassVar[tuple[str, str]]
+    usage_names: ClassVar[tuple[str, str, str, str]]
+    """The counts of the prompt and of the output, each followed by its details."""
 
     def is_system(self, message: Any) -> bool:
+        if type(message) is dict:
+            return message.get("role") in SYSTEM_ROLES
         if isinstance(message, msgspec.Raw):
             try:
                 message = msgspec.json.decode(message, type=_Role)
@@ -89,14 +92,13 @@ class OpenAIDialect(Dialect):
         return without(request, "stream", "stream_options", *forced, *dropped)
 
     def usage(self, response: Any) -> Usage | None:
-        usage, (input, output) = field(response, "usage"), self.usage_names
-        if usage is None or not (prompt := count(usage, f"{input}_tokens")):
+        usage, (prompt_name, prompt_details, output_name, output_details) = field(response, "usage"), self.usage_names
+        if usage is None or not (prompt := count(usage, prompt_name)):
             return None
-        details = field(usage, f"{input}_tokens_details")
-        return Usage(
-            prompt,
-            count(details, "cached_tokens") or count(usage, "prompt_cache_hit_tokens"),
-            count(details, "cache_write_tokens"),
-            count(usage, f"{output}_tokens"),
-            count(field(usage, f"{output}_tokens_details"), "reasoning_tokens"),
-        )
+        cached = written = reasoning = 0
+        if details := field(usage, prompt_details):
+            cached, written = count(details, "cached_tokens"), count(details, "cache_write_tokens")
+        if details := field(usage, output_details):
+            reasoning = count(details, "reasoning_tokens")
+        cached = cached or count(usage, "prompt_cache_hit_tokens")
+        return Usage(prompt, cached, written, count(usage, output_name), reasoning)

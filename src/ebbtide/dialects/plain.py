@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
+from stringzilla import count_byteset
 
 from ebbtide.core.limits import MAX_DEPTH, too_deep
 from ebbtide.errors import InvalidRequestError
@@ -22,12 +23,12 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if depth > MAX_DEPTH:
         raise too_deep()
-    if isinstance(value, dict | Mapping):
+    if isinstance(value, (dict, Mapping)):
         return {str(key): item if type(item) in ATOMS else plain(item, depth + 1) for key, item in value.items()}
-    if isinstance(value, list | tuple):
+    if isinstance(value, (list, tuple)):
         return [item if type(item) in ATOMS else plain(item, depth + 1) for item in value]
     if isinstance(value, msgspec.Raw):
-        return plain(decode(bytes(value)), depth)
+        return decode_plain(bytes(value), depth)
     if hasattr(value, "model_dump"):
         excluded = getattr(value, "__api_exclude__", None)
         return plain(value.model_dump(by_alias=True, exclude_unset=True, exclude=excluded, warnings=False), depth)
@@ -55,6 +56,13 @@ def decode(text: str | bytes) -> Any:
             return json.loads(text)
     except RecursionError:
         raise too_deep() from None
+
+
+def decode_plain(data: bytes, depth: int = 0) -> Any:
+    """What is decoded is plain already, so it is walked only if it could be nested too deeply."""
+    levels = MAX_DEPTH - depth
+    shallow = len(data) < 2 * levels or count_byteset(data, b"{[") < levels
+    return decode(data) if shallow else plain(decode(data), depth)
 
 
 def field(value: Any, name: str) -> Any:

@@ -34,7 +34,7 @@ class Responses(OpenAIDialect):
     list_key = "input"
     envelope_keys = ("model", "instructions", "tools", "max_output_tokens", *CACHE_KEYS)
     text_type = "input_text"
-    usage_names = ("input", "output")
+    usage_names = ("input_tokens", "input_tokens_details", "output_tokens", "output_tokens_details")
 
     def split(self, request: Request) -> tuple[list[Any], list[Any]]:
         if isinstance(text := request.get("input"), str):

@@ -43,7 +43,7 @@ def blocks_in(holder: Json, key: str = "content", text_type: str = "text") -> li
     content = holder.get(key)
     if isinstance(content, str):
         return [{"type": text_type, "text": content}]
-    if isinstance(content, list | None):
+    if content is None or isinstance(content, list):
         return records(holder, key)
     raise ValueError(f"{key!r} must be a string or a list, not {_kind(content)}")
 

@@ -43,13 +43,10 @@ Steps = Generator[Effect, Any, T]
 
 
 def run(steps: Steps[T]) -> T:
-    answer = None
-    try:
-        while True:
-            try:
-                effect, answer = steps.send(answer), None
-            except StopIteration as stop:
-                return stop.value  # type: ignore[no-any-return]
+    effect = _step(steps, None)
+    while not isinstance(effect, tuple):
+        answer = None
+        try:
             if isinstance(effect, Invoke):
                 answer = _attempt(effect) if effect.seconds is None else _within_deadline(effect)
                 if type(answer) is CoroutineType:
@@ -57,8 +54,11 @@ def run(steps: Steps[T]) -> T:
                     answer = SettingsError("an async function needs acall, aprepare or acompact")
             elif isinstance(effect, Pause):
                 time.sleep(effect.seconds)
-    finally:
-        steps.close()
+        except BaseException:
+            steps.close()
+            raise
+        effect = _step(steps, answer)
+    return effect[0]
 
 
 def _attempt(effect: Invoke) -> Any:
@@ -83,20 +83,11 @@ def _within_deadline(effect: Invoke) -> Any:
 
 
 async def arun(steps: Steps[T]) -> T:
-    import asyncio
+    effect, heavy = _step(steps, None), False
+    while not isinstance(effect, tuple):
+        import asyncio
 
-    def step(answer: Any) -> Effect | tuple[T]:
-        try:
-            return steps.send(answer)
-        except StopIteration as stop:
-            return (stop.value,)
-
-    answer, heavy = None, False
-    while True:
-        # A step that is cancelled on its thread runs on to its next effect, and the generator is closed when collected.
-        effect, answer = await asyncio.to_thread(step, answer) if heavy else step(answer), None
-        if isinstance(effect, tuple):
-            return effect[0]
+        answer = None
         try:
             if isinstance(effect, Place):
                 heavy = effect.heavy
@@ -107,6 +98,17 @@ async def arun(steps: Steps[T]) -> T:
         except BaseException:
             steps.close()
             raise
+        # A step that is cancelled on its thread runs on to its next effect, and the generator is closed when collected.
+        effect = await asyncio.to_thread(_step, steps, answer) if heavy else _step(steps, answer)
+    return effect[0]
+
+
+def _step(steps: Steps[T], answer: Any) -> Effect | tuple[T]:
+    """The next effect, or the result in a tuple."""
+    try:
+        return steps.send(answer)
+    except StopIteration as stop:
+        return (stop.value,)
 
 
 async def _aattempt(effect: Invoke) -> Any:

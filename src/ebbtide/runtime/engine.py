@@ -78,10 +78,11 @@ class Engine:
             if running is None or running.model != track.situation.envelope.model:
                 running = track.running = self._inherit(track)
             watch, history, now = track.watching(), track.history, self.clock()
-            meter = running.meter.following(history, running.length, track.plan.cut, track.plan.unthought)
+            meter = running.meter.following(history, running.length, watch.tally.cut, track.plan.unthought)
             if meter is not running.meter:
                 running = track.running = structs.replace(running, meter=meter)
-            tokens = running.meter.expect(track.situation.envelope.weight + watch.tally.weight)
+            weight = track.situation.envelope.weight + watch.tally.weight
+            tokens = meter.expect(weight)
             idle = self._idle(track, now) if options.purpose in ("turn", "shadow") else 0
             events: tuple[Event, ...] = ()
             summaries: tuple[Usage, ...] = ()
@@ -93,11 +94,10 @@ class Engine:
                 watch, events, summaries = yield from self._decider.decide(
                     track, request, options, demand or Demand(), idle
                 )
-                running = track.running or running
-                tokens = running.meter.expect(watch.situation.envelope.weight + watch.tally.weight)
+                weight = watch.situation.envelope.weight + watch.tally.weight
+                tokens = (track.running or running).meter.expect(weight)
             if options.purpose != "count" and not demand:
                 track.last_call = len(messages), now
-            weight = watch.situation.envelope.weight + watch.tally.weight
             repairs, erasures = demand.repairs if demand else (), self._erasures.get(options.scope, 0)
             ticket = Ticket(request, options, track, watch, len(messages), weight, now, summaries, repairs, erasures)
             rendered = render.request_for(track, watch, request, lead, messages)

@@ -110,10 +110,10 @@ class Snapshot:
         if kind in ATOMS:
             return value
         self.plain = False
-        if (hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields")) and hasattr(value, "__dict__"):
-            return self._watch(value, owner, depth)
         if kind is Raw:
             return value.copy()
+        if (hasattr(kind, "__dataclass_fields__") or hasattr(kind, "model_fields")) and hasattr(value, "__dict__"):
+            return self._watch(value, owner, depth)
         if isinstance(value, dict):
             return self._copy(dict(value), owner, depth)
         if isinstance(value, list | tuple):

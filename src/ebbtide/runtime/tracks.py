@@ -12,13 +12,13 @@ from msgspec import Raw, Struct
 
 from ebbtide.carry.ledger import Ledger
 from ebbtide.core.conversation import History, Message
-from ebbtide.core.limits import MAX_DEPTH, MAX_MESSAGES, too_many
+from ebbtide.core.limits import MAX_MESSAGES, too_many
 from ebbtide.core.meter import Meter
 from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
 from ebbtide.core.watch import Watch
 from ebbtide.dialects import Dialect
-from ebbtide.dialects.plain import decode
+from ebbtide.dialects.plain import decode_plain
 from ebbtide.dialects.shape import MALFORMED
 from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.runtime import footprint
@@ -129,9 +129,8 @@ class Track:
 
 def read(dialect: Dialect, raw: Any, index: int, is_plain: bool = False) -> Message:
     try:
-        if type(raw) is Raw:  # what is decoded is plain, so it is walked only if it could be nested too deeply
-            data = bytes(raw)
-            raw, is_plain = decode(data), data.count(b"{") + data.count(b"[") < MAX_DEPTH
+        if type(raw) is Raw:
+            return dialect.read(decode_plain(bytes(raw)))
         return dialect.read(raw if is_plain else dialect.plain(raw))
     except EbbtideError as error:
         raise type(error)(f"message {index}: {error}") from None

@@ -64,7 +64,8 @@ class LocalSession:
 
 class LocalBackend:
     def __init__(self, place: str) -> None:
-        self._files = Folder(place)
+        self._files = files = Folder(place)
+        self.generation, self.advance_generation = files.generation, files.advance_generation
         self._lock = threading.RLock()
         self._connection: sqlite3.Connection | None = None
         self._disconnect: weakref.finalize[..., LocalBackend] | None = None
@@ -79,12 +80,6 @@ class LocalBackend:
     def secret(self) -> bytes:
         with self.session("read"):
             return self._files.secret()
-
-    def generation(self) -> object | None:
-        return self._files.generation()
-
-    def advance_generation(self) -> None:
-        self._files.advance_generation()
 
     def has_died(self, process: int) -> bool:
         if sys.platform != "win32":
