@@ -6,6 +6,7 @@ import sys
 import threading
 import tracemalloc
 import weakref
+from collections import deque
 
 import pytest
 
@@ -34,14 +35,16 @@ def capped(tmp_path, monkeypatch):
 class Talk:
     """A conversation of about 0.1 MB in the cache, which tells whether each call found it there."""
 
-    def __init__(self, compactor, name, chars=100_000):
-        self._compactor, self.track = compactor, lambda: None
+    def __init__(self, compactor, name, chars=100_000, in_flight=None):
+        self._compactor, self.track, self._in_flight = compactor, lambda: None, in_flight
         self._messages = [{"role": "user", "content": f"{name} {'x' * chars}"}]
 
     def call(self):
         self._messages += [{"role": "assistant", "content": "Yes?"}, {"role": "user", "content": "Go on."}]
         view = self._compactor.prepare({"model": "any", "messages": list(self._messages)}, dialect="chat")
         self._compactor.record(view, {})
+        if self._in_flight is not None:
+            self._in_flight.append(view)
         was_cached, self.track = view.ticket.track is self.track(), weakref.ref(view.ticket.track)
         return was_cached
 
@@ -88,10 +91,22 @@ def test_conversations_that_fit_are_always_found(capped):
     assert hits([Talk(compactor, name) for name in range(10)], 3) == [0, 10, 10]
 
 
-def test_of_more_conversations_than_fit_as_many_as_fit_are_found(capped):
+def test_of_more_conversations_than_fit_most_that_fit_are_found(capped):
     compactor = capped(1.2)
     talks = [Talk(compactor, name) for name in range(20)]
-    assert all(8 <= found <= 10 for found in hits(talks, 5)[1:])
+    assert all(6 <= found <= 10 for found in hits(talks, 5)[1:])
+
+
+def test_calls_in_flight_count_against_the_cap(capped):
+    compactor, in_flight = capped(2.4), deque(maxlen=6)
+    talks = [Talk(compactor, name, in_flight=in_flight) for name in range(50)]
+    found, held = [], []
+    for talk in talks * 4:
+        found.append(talk.call())
+        compactor.flush()
+        held.append(sum(track.size() for talk in talks if (track := talk.track())))
+    assert max(held[100:]) < 2.4e6 + 2 * 120_000
+    assert sum(found[150:]) >= 15
 
 
 def test_finished_conversations_give_way_to_new_ones_at_once(capped):

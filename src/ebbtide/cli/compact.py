@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.proxy_options import PolicyName, StorePlace, say
+from ebbtide.cli.shared import PolicyName, StorePlace, say
 from ebbtide.cli.stored import write
 from ebbtide.compactor import Compactor
 from ebbtide.errors import StoreError

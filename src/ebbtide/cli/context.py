@@ -3,8 +3,8 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.proxy_options import PolicyName, StorePlace
 from ebbtide.cli.replaying import AsJson, ModelName, Window, choose, journal_in, print_json, refuse_store_options
+from ebbtide.cli.shared import PolicyName, StorePlace
 from ebbtide.cli.stored import Scope
 from ebbtide.errors import InvalidRequestError
 from ebbtide.report import context, live, terminal

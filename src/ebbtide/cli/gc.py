@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.proxy_options import StorePlace
+from ebbtide.cli.shared import StorePlace
 from ebbtide.cli.stored import existing_store
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.proxy_options import StorePlace
+from ebbtide.cli.shared import StorePlace
 from ebbtide.cli.stored import Scope
 from ebbtide.compactor import Compactor
 from ebbtide.tools import VERBS, Tools

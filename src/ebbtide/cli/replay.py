@@ -8,8 +8,8 @@ from typing import Annotated
 import typer
 from msgspec import structs
 
-from ebbtide.cli.proxy_options import PolicyName, say
 from ebbtide.cli.replaying import AsJson, Batch, ModelName, Window, choose, print_json
+from ebbtide.cli.shared import PolicyName, say
 from ebbtide.errors import InvalidRequestError
 from ebbtide.replay.logs import places
 from ebbtide.report import edits, terminal

@@ -14,7 +14,7 @@ import msgspec
 import typer
 
 from ebbtide import settings
-from ebbtide.cli.proxy_options import say
+from ebbtide.cli.shared import say
 from ebbtide.cli.stored import existing_store
 from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.replay.logs import places

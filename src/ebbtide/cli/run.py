@@ -2,7 +2,7 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.proxy_options import PolicyName, Shadow, StorePlace, Window, say
+from ebbtide.cli.shared import PolicyName, Shadow, StorePlace, Window, say
 
 CONTEXT_SETTINGS = {"allow_interspersed_args": False}
 
@@ -17,9 +17,10 @@ def command(
 ) -> None:
     """Run an agent behind a proxy of its own: `ebbtide run -- codex`."""
     from ebbtide.compactor import Compactor
-    from ebbtide.proxy import launcher, routes
+    from ebbtide.proxy import launcher, routes, server
 
     with Compactor(window=window, store=store, policy=policy) as compactor:
+        server.tune_process()
         run = launcher.run(client, compactor, upstream and routes.checked(upstream), shadow)
         for line in (*run.warnings, launcher.saving(run, compactor)):
             say(line)

@@ -4,7 +4,7 @@ from typing import Annotated
 import msgspec
 import typer
 
-from ebbtide.cli.proxy_options import StorePlace
+from ebbtide.cli.shared import StorePlace
 from ebbtide.cli.stored import Scope, existing_store, write
 from ebbtide.errors import RecallError
 from ebbtide.recall import parse_ref, search

@@ -1,4 +1,3 @@
-import gc
 import logging
 import os
 import secrets
@@ -7,7 +6,7 @@ from urllib.parse import urlsplit
 
 import typer
 
-from ebbtide.cli.proxy_options import PolicyName, Shadow, StorePlace, Window, say
+from ebbtide.cli.shared import PolicyName, Shadow, StorePlace, Window, say
 from ebbtide.errors import SettingsError
 
 
@@ -53,6 +52,5 @@ def command(
         url = server.url_of(listener)
         say(f"listening on {url}" + (", in shadow mode" if shadow else ""))
         say(f"live page: {url}{pages.REPORT}?owner={config.owner_key}")
-        gc.freeze()  # the collector would otherwise walk every module, and every conversation, again and again
-        gc.set_threshold(20_000)
+        server.tune_process()
         server.server(Proxy(config, compactor)).run([listener])

@@ -7,8 +7,8 @@ from typing import Annotated
 
 import typer
 
-from ebbtide.cli.proxy_options import StorePlace
 from ebbtide.cli.replaying import AsJson, Batch, choose, journal_in, print_json, refuse_store_options
+from ebbtide.cli.shared import StorePlace
 from ebbtide.cli.stored import Scope
 from ebbtide.errors import SettingsError
 from ebbtide.report import stats, terminal

@@ -1,6 +1,9 @@
 """Runs the proxy under uvicorn."""
 
+import ctypes
+import gc
 import logging
+import platform
 import re
 import socket
 import threading
@@ -16,6 +19,7 @@ from ebbtide.errors import EbbtideError
 _DRAIN_SECONDS = 25
 # Longer than clients and load balancers keep an idle connection, so that it is never closed under a request.
 _IDLE_SECONDS = 620
+_M_ARENA_MAX = -8
 _HTTP2_OFFER = re.compile(rb"\n(?i:upgrade): h2c\r")
 
 
@@ -29,6 +33,14 @@ def listen(host: str, port: int) -> socket.socket:
 def url_of(listener: socket.socket) -> str:
     host, port = listener.getsockname()[:2]
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def tune_process() -> None:
+    """For a process that does nothing but serve."""
+    gc.freeze()  # the collector would otherwise walk every module, and every conversation, again and again
+    gc.set_threshold(20_000)
+    if platform.libc_ver()[0] == "glibc":  # or each worker thread keeps a heap as large as the most that it ever used
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
 
 
 def _is_news(record: logging.LogRecord) -> bool:

@@ -7,6 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
+from weakref import WeakSet
 
 from msgspec import Raw, Struct
 
@@ -32,6 +33,8 @@ PATIENCE = 2
 """A track gives way to one that calls this many times as often."""
 LINGERING = 4_000_000
 """After dropping this many bytes, the cache asks that they be let go elsewhere too."""
+MOST_RESERVED, FADING = 1 / 3, 0.999
+"""The share of the cap that may be left for calls in flight, and how much of that outlasts each turn."""
 LOOKBACK = 400
 """A known history is looked for among this many of the last messages."""
 
@@ -154,7 +157,8 @@ class _Entry(Struct, gc=False):
 class Tracks:
     """A track is taken out while a call works on it, so no two threads ever share one.
 
-    Those in use and the latest one are beyond the cap, so a lone conversation is cached whatever its size.
+    Calls in flight keep alive tracks that are not cached, so part of the cap is left for those. The latest one is
+    beyond the cap, so a lone conversation is cached whatever its size.
     """
 
     def __init__(self, megabytes: float, let_go: Callable[[], object]) -> None:
@@ -167,6 +171,9 @@ class Tracks:
         """The cache's clock: how often it has turned from one conversation to another."""
         self._turns: OrderedDict[str, int] = OrderedDict()
         self._size = self._dropped = 0
+        self._alive: WeakSet[Track] = WeakSet()
+        self._uncached = 0.0
+        """The most tracks that have lately been alive outside the cache."""
         self._let_go = let_go
         self._lock = threading.Lock()
 
@@ -186,7 +193,10 @@ class Tracks:
                 for track in tips.get(read(dialect, messages[length - 1], length - 1).digest(), [])[::-1]:
                     if track.dialect is dialect and self._take_if_followed(track, messages):
                         return track
-        return Track(scope, dialect)
+        track = Track(scope, dialect)
+        with self._lock:
+            self._alive.add(track)
+        return track
 
     def _take_if_followed(self, track: Track, messages: list[Any]) -> bool:
         """Another conversation that only ends alike keeps its place in the queue."""
@@ -247,13 +257,20 @@ class Tracks:
 
         When more conversations take turns than fit, the longest unused is the very next to call.
         """
-        while self._size + size > self._most_bytes or len(self._idle) >= self._most_tracks:
+        room = self._most_bytes - self._reserve(size)
+        while self._idle and (self._size + size > room or len(self._idle) >= self._most_tracks):
             oldest, entry = next(iter(self._idle.items()))
-            if self._turn - entry.turn <= PATIENCE * absence:
+            if self._size <= room and self._turn - entry.turn <= PATIENCE * absence:
                 return False
             self._remove(oldest)
             self._dropped += entry.size
         return True
+
+    def _reserve(self, size: int) -> float:
+        """The bytes to leave for uncached tracks in use, besides the latest and the newcomer of this size."""
+        self._uncached = max(self._uncached * FADING, len(self._alive) - len(self._idle) - 2)
+        usual = (self._size + size) / (len(self._idle) + 1)
+        return min(self._uncached * usual, self._most_bytes * MOST_RESERVED)
 
     def _remove(self, track: Track) -> bool:
         if (entry := self._idle.pop(track, None)) is None:

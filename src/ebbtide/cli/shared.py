@@ -1,4 +1,4 @@
-"""What `serve` and `run` share."""
+"""The options that several commands take, and their voice."""
 
 import sys
 from typing import Annotated
