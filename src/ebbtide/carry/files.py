@@ -14,7 +14,7 @@ MAX_LOOSE = 50
 Noted = tuple[int, int, Sighting]
 """Its order among all sightings, its message, and the sighting."""
 
-_GREP_LINE = re.compile(r"^(\d{1,7})[:-](.*)", re.MULTILINE)
+_GREP_LINE = re.compile(r"\n(\d{1,7}+)[:-](.*+)")
 _CHANGES = ("written", "replaced", "patched", "altered", "copied")
 
 
@@ -157,7 +157,7 @@ class File:
                 return
 
     def _matched(self, index: int, text: str) -> None:
-        for number, line in _GREP_LINE.findall(text):
+        for number, line in _GREP_LINE.findall(f"\n{text}"):
             at = int(number) - 1
             if not 0 <= at <= len(self.lines) + MAX_GAP:
                 continue

@@ -14,9 +14,10 @@ from ebbtide.core.estimate import weigh
 from ebbtide.core.text import fence, one_line
 from ebbtide.core.toolbox import PATH, argument, command_of
 
-_FOLDERS = re.compile(r"(?<![\w:/.])/(?:[\w.@-]+/){2,}([\w.@-]+/[\w.@-]+)")
+_FOLDERS = re.compile(r"/(?<![\w:/.]/)(?:[\w.@-]+/){2,}([\w.@-]+/[\w.@-]+)")
 _ERROR = re.compile(r"error|fail|exception|fatal|denied|not found", re.IGNORECASE)
-_PROGRAM = re.compile(r"(?:^|(?<=&& )|(?<=; ))[a-z][\w.-]* [a-z][a-z-]*\b(?![./])|--[a-z][a-z-]+")
+_PROGRAM = re.compile(r"; ([a-z][\w.-]* [a-z][a-z-]*\b(?![./]))")
+_OPTION = re.compile(r"--[a-z][a-z-]+")
 _CD = re.compile(r"\Acd (\S+)")
 _VERDICT = re.compile(r"pass|fail|success|\bok\b|\d (?:error|warning|issue|problem|test)")
 _TOKEN, _DIGIT = re.compile(r"\w[\w.@-]*"), re.compile(r"[\d@]")
@@ -91,7 +92,8 @@ def _last_folder(cd: re.Match[str]) -> str:
 def _shape(step: Step) -> frozenset[str]:
     """The programs and long options of a command. The last use of each shows how things are run here."""
     if step.shape is None:
-        step.shape = frozenset(_PROGRAM.findall(command_of(step.call.arguments)[:500]) if step.kind == "shell" else ())
+        command = command_of(step.call.arguments)[:500] if step.kind == "shell" else ""
+        step.shape = frozenset(_PROGRAM.findall(f"; {command.replace('&& ', '; ')}") + _OPTION.findall(command))
     return step.shape
 
 

@@ -172,13 +172,15 @@ def is_text(block: Json) -> bool:
 
 def arguments_of(value: Any) -> Json:
     """A call's arguments, which may be JSON text that a model wrote badly."""
+    if isinstance(value, dict):
+        return value
     if isinstance(value, str):
         try:
             parsed = decode_plain(value.encode("utf-8", "surrogatepass") or b"{}")
         except ValueError:
             parsed = None
         return parsed if isinstance(parsed, dict) else {"input": value}
-    return value if isinstance(value, dict) else {} if value is None else {"input": value}
+    return {} if value is None else {"input": value}
 
 
 def without(request: Request, *keys: str) -> Json:

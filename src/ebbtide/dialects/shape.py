@@ -14,8 +14,10 @@ _KINDS = {
 
 
 def string(value: Any) -> str:
-    if value is None or isinstance(value, str):
-        return value or ""
+    if isinstance(value, str):
+        return value
+    if value is None:
+        return ""
     raise ValueError(f"expected a string, not {_kind(value)}")
 
 

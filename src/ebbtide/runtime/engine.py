@@ -4,6 +4,7 @@ import logging
 import os
 import threading
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -99,7 +100,7 @@ class Engine:
             if options.purpose != "count" and not demand:
                 track.last_call = len(messages), now
             repairs, erasures = demand.repairs if demand else (), self._erasures.get(options.scope, 0)
-            ticket = Ticket(request, options, track, watch, len(messages), weight, now, summaries, repairs, erasures)
+            ticket = Ticket(options, track, watch, len(messages), weight, now, summaries, repairs, erasures)
             rendered = render.request_for(track, watch, request, lead, messages)
         finally:
             self.tracks.give_back(track)
@@ -107,7 +108,7 @@ class Engine:
             yield LIGHT
         if events and options.purpose != "count" and not (demand and demand.preview):
             self._emit(events)
-        return View(rendered, tokens, rendered is not request, events, ticket)
+        return View(rendered, tokens, rendered is not request, events, ticket, request)
 
     def forget(self, scope: str) -> None:
         """Drop a scope from memory. Its calls in flight then leave no trace."""
@@ -203,7 +204,7 @@ class Engine:
             length = track.history.sure(ticket.length)
             track.running = running = Running(running.conversation, running.model, length, ticket.time, meter, epoch)
             self.writeback.state(track, running)
-        self.writeback.call(journal.deferred(view, usage, running.conversation))
+        self.writeback.call(partial(journal.row, ticket, view.tokens, view.events, usage, running.conversation))
         return None
 
     def _repair(self, view: View, ticket: Ticket, found: Refusal) -> Steps[View | None]:
@@ -226,7 +227,7 @@ class Engine:
         if isinstance(found, Overflow):
             trigger = "size" if found.in_bytes else "overflow"
         demand = Demand(trigger, amend=amend, repairs=(*ticket.repairs, kind))
-        retry = yield from self.prepare(ticket.original, ticket.options, demand)
+        retry = yield from self.prepare(view.original, ticket.options, demand)
         if (
             retry.ticket is None
             or retry.handle == view.handle

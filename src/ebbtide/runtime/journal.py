@@ -1,11 +1,10 @@
 """One line for each model call: what it cost, and what was done before it. It holds no conversation text."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
 from weakref import WeakKeyDictionary
 
 import msgspec
-from msgspec import Struct, structs
+from msgspec import Struct
 
 from ebbtide.core import notices
 from ebbtide.core.conversation import History
@@ -16,7 +15,7 @@ from ebbtide.core.text import encodable
 from ebbtide.runtime import catalogue
 from ebbtide.runtime.filling import Filling
 from ebbtide.runtime.tracks import Track
-from ebbtide.runtime.view import Ticket, View
+from ebbtide.runtime.view import Ticket
 from ebbtide.store.base import CallRow
 
 
@@ -66,17 +65,8 @@ def entries(rows: Iterable[CallRow]) -> dict[str, list[tuple[float, Entry]]]:
     return conversations
 
 
-def deferred(view: View, usage: Usage | None, conversation: str) -> Callable[[], CallRow]:
-    """The line, to be made later. Meanwhile it does not keep the request alive."""
-    assert view.ticket is not None
-    ticket = structs.replace(view.ticket, original={})
-    return partial(_row, structs.replace(view, request=None, ticket=ticket), usage, conversation)
-
-
-def _row(view: View, usage: Usage | None, conversation: str) -> CallRow:
+def row(ticket: Ticket, tokens: int, events: tuple[Event, ...], usage: Usage | None, conversation: str) -> CallRow:
     """Runs later, on another thread. The ticket's history may have grown, but its first `length` messages stand."""
-    ticket = view.ticket
-    assert ticket is not None
     track, watch, length = ticket.track, ticket.watch, ticket.length
     plan, situation = watch.plan, watch.situation
     envelope, summary_model = situation.envelope, situation.policy.summary_model
@@ -84,24 +74,24 @@ def _row(view: View, usage: Usage | None, conversation: str) -> CallRow:
     if filling is None or filling.plan is not plan or filling.length > length:
         filling = _fillings[track] = Filling(plan, watch.tally)
     rewritten = plan.rewritten_at == length or (earlier is not None and earlier.plan.rewritten_at != plan.rewritten_at)
-    headroom = watch.headroom(track.history, length, view.tokens)
+    headroom = watch.headroom(track.history, length, tokens)
     entry = Entry(
         model=encodable(envelope.model),
         prices=situation.prices,
         window=watch.budgets.window,
         limit=watch.budgets.limit,
         ceiling=watch.budgets.ceiling,
-        tokens=view.tokens,
+        tokens=tokens,
         weight=round(ticket.weight, 1),
         full_weight=round(envelope.weight + _whole(track.history, length) if plan.handle else ticket.weight, 1),
         fill=filling.advance(track.history, watch.tally, length).within(envelope),
-        headroom=headroom if headroom < watch.budgets.limit - view.tokens else None,
+        headroom=headroom if headroom < watch.budgets.limit - tokens else None,
         handle=plan.handle,
         unchanged=envelope.weight + (_kept(earlier.plan, plan) if earlier else 0) if rewritten else None,
         usage=usage,
         summaries=ticket.summaries,
         summary_prices=catalogue.lookup(summary_model).prices if summary_model and ticket.summaries else None,
-        events=view.events,
+        events=events,
         went_back=bool(plan.pieces) and _went_back(ticket),
         way_back=bool(watch.basis.way),
         window_assumed=situation.assumed,

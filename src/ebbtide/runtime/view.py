@@ -27,9 +27,8 @@ class Options(Struct, frozen=True, gc=False):
 
 
 class Ticket(Struct, frozen=True):
-    """What `record` needs to know of a view."""
+    """What `record` needs to know of a view. It outlives the call, so it holds no request."""
 
-    original: Mapping[str, Any]
     options: Options
     track: Track
     watch: Watch
@@ -55,6 +54,8 @@ class View(Struct, frozen=True):
     events: tuple[Event, ...] = ()
     """The edits made for this call. Earlier ones still apply."""
     ticket: Ticket | None = None
+    original: Mapping[str, Any] = {}
+    """The caller's request."""
 
     @property
     def handle(self) -> str:

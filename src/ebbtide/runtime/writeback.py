@@ -26,12 +26,15 @@ class Writeback:
         self._flushing = threading.Lock()
 
     def state(self, track: Track, running: Running) -> None:
+        """It is written with the next call's row."""
         self._states[track] = running
-        self._schedule()
 
     def call(self, row: Callable[[], CallRow]) -> None:
         self._calls.append(row)
-        self._schedule()
+        if self._timer is None:
+            self._timer = timer = threading.Timer(DELAY, self.flush)
+            timer.daemon = True
+            timer.start()
 
     def waiting(self, keys: list[bytes]) -> Running | None:
         """The newest state along these keys that is not yet written."""
@@ -41,12 +44,6 @@ class Writeback:
             if state.length < len(keys) and keys[state.length] == track.history.keys[state.length]
         ]
         return max(found, key=lambda state: state.length, default=None)
-
-    def _schedule(self) -> None:
-        if self._timer is None:
-            self._timer = timer = threading.Timer(DELAY, self.flush)
-            timer.daemon = True
-            timer.start()
 
     def flush(self) -> None:
         with self._flushing:

@@ -27,7 +27,7 @@ _CUT_SHORT = re.compile(
     re.MULTILINE,
 )
 _CLUES = ("Showing lines", "more lines", "elided", "<persisted-")
-_NUMBERED_LINE = re.compile(r"^ *(\d{1,7})(?:→|\t|: |\| ?)(.*)", re.MULTILINE)
+_NUMBERED_LINE = re.compile(r"^ *+(\d{1,7}+)(?:[→\t]|: |\| ?)(.*)", re.MULTILINE)
 _INTRODUCTIONS = ("<", "Here's the result of", "The file ")
 _MATCHES = re.compile(r"\n([^\s:]++(?=:\d+:)|[^\s:]{1,300}?\.\w{1,10}(?=-\d+-))[:-](.*+(?:\n\1[:-]\d.*+)*+)")
 """A file's path, and the run of lines from it."""
