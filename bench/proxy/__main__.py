@@ -28,7 +28,7 @@ def latency(upstream):
             Agent(server.port, "warm", 1_000_000).call()
         for label, size in SIZES.items():
             firsts, laters = [], []
-            for number in range(1 + 150_000 // size):
+            for number in range(1 + 2_000_000 // size):
                 agents = [Agent(server.port, f"{label} {number}", size) for server in (upstream, ours, theirs)]
                 first, *later = [[agent.call() for agent in agents] for _ in range(CALLS + 1)]
                 firsts, laters = [*firsts, first], laters + later

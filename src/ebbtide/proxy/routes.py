@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import lru_cache
 from typing import Protocol
 from urllib.parse import urlsplit
 
@@ -34,6 +35,7 @@ def checked(url: str, source: str = "An upstream") -> str:
     return url.rstrip("/")
 
 
+@lru_cache(maxsize=64)
 def join(base: str, path: str) -> str:
     """People write the API version in the upstream, in the client's base URL, or in both. It counts once."""
     if (version := _VERSION.match(path)) and base.endswith(version[0]):

@@ -90,12 +90,26 @@ def refusal(error: Exception) -> Refusal:
     return Refusal(502, f"The upstream broke off its answer ({type(error).__name__}).")
 
 
-def _route(origin: str) -> aiohttp.ClientRequest:
-    """What the pool needs to reach an origin, through the environment's proxy if there is one."""
-    url = URL(origin)
-    direct = is_loopback(url.host) or proxy_bypass(url.host or "")
-    proxy = None if direct else getproxies().get(url.scheme)
-    return aiohttp.ClientRequest("GET", url, proxy=URL(proxy) if proxy else None, loop=asyncio.get_running_loop())
+class _Route:
+    """How an origin is reached: through the environment's proxy, if there is one."""
+
+    def __init__(self, origin: str) -> None:
+        url = URL(origin)
+        proxy = None if is_loopback(url.host) or proxy_bypass(url.host or "") else getproxies().get(url.scheme)
+        via = URL(proxy) if proxy else None
+        self.request = aiohttp.ClientRequest("GET", url, proxy=via, loop=asyncio.get_running_loop())
+        """It is never sent: it tells the pool where to connect."""
+        self._root, self._own = "/", f"host: {url.host_port_subcomponent}\r\naccept-encoding: identity"
+        if via and url.scheme == "http":  # there is no tunnel, so the proxy reads each request
+            self._root = f"{origin}/"
+            if via.user:
+                self._own += f"\r\nproxy-authorization: {aiohttp.encode_basic_auth(via.user, via.password or '')}"
+
+    def head(self, method: str, target: str, headers: Mapping[str, str], length: int) -> bytes:
+        lines = [f"{method} {self._root}{target} HTTP/1.1", self._own, *map(": ".join, headers.items())]
+        if length or method not in ("GET", "HEAD", "OPTIONS"):
+            lines.append(f"content-length: {length}")
+        return "\r\n".join([*lines, "\r\n"]).encode()
 
 
 class Upstream:
@@ -109,18 +123,18 @@ class Upstream:
         tls = truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._pool = aiohttp.TCPConnector(limit=0, keepalive_timeout=4, ssl=tls)
         self._silence_seconds = silence_seconds
-        self._route = lru_cache(maxsize=64)(_route)
+        self._route = lru_cache(maxsize=64)(_Route)
 
     async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Response:
         """Returns when the headers have come. Those that are given have been through an HTTP parser."""
         if not (parts := _ORIGIN_AND_TARGET.fullmatch(url)):
             raise Refusal(400, "The upstream's URL holds a space or a control character.")
         route = self._route(parts[1])
-        connection = await self._pool.connect(route, [], _CONNECTING)
+        connection = await self._pool.connect(route.request, [], _CONNECTING)
         try:
             if (protocol := connection.protocol) is None or protocol.transport is None:
                 raise aiohttp.ServerDisconnectedError
-            protocol.transport.writelines((_head(method, route, parts[2], headers, len(body)), body))
+            protocol.transport.writelines((route.head(method, parts[2], headers, len(body)), body))
             protocol.set_response_params(
                 skip_payload=method == "HEAD",
                 read_until_eof=True,
@@ -139,15 +153,3 @@ class Upstream:
 
     async def close(self) -> None:
         await self._pool.close()
-
-
-def _head(method: str, route: aiohttp.ClientRequest, target: str, headers: Mapping[str, str], length: int) -> bytes:
-    own = route.headers
-    origin = str(route.url) if route.proxy and not route.is_ssl() else ""
-    lines = [f"{method} {origin}/{target} HTTP/1.1\r\nhost: {own['host']}\r\naccept-encoding: identity"]
-    lines += map(": ".join, headers.items())
-    if origin and "proxy-authorization" in own:
-        lines.append(f"proxy-authorization: {own['proxy-authorization']}")
-    if length or method not in ("GET", "HEAD", "OPTIONS"):
-        lines.append(f"content-length: {length}")
-    return "\r\n".join([*lines, "\r\n"]).encode()
