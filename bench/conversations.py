@@ -29,8 +29,11 @@ def actions(chars: int, seed: int = 1) -> Iterator[Action]:
 
 
 class Conversation:
-    def __init__(self, dialect: str, chars: int = 600, objects: bool = False, seed: int = 1) -> None:
-        self.dialect, self.objects = dialect, objects
+    def __init__(
+        self, dialect: str, chars: int = 600, objects: bool = False, seed: int = 1, speaks: bool = True
+    ) -> None:
+        """In Responses the assistant's words are an item of their own, which `speaks=False` leaves out."""
+        self.dialect, self.objects, self.speaks = dialect, objects, speaks
         self._actions, self._ids = actions(chars, seed), count()
         task = f"Review the library, pass {seed}."
         self.messages: list[Any] = [{"role": "user", "content": task}]
@@ -60,8 +63,9 @@ class Conversation:
 
     def grow(self, rounds: int = 1) -> "Conversation":
         for _ in range(rounds):
-            reply, result = getattr(self, f"_{self.dialect}")(f"call_{next(self._ids)}", *next(self._actions))
-            self.messages += [_as_object(self.dialect, reply) if self.objects else reply, result]
+            *reply, result = getattr(self, f"_{self.dialect}")(f"call_{next(self._ids)}", *next(self._actions))
+            reply = reply if self.speaks else reply[-1:]
+            self.messages += [*(_as_object(self.dialect, item) if self.objects else item for item in reply), result]
         return self
 
     @staticmethod
@@ -81,16 +85,19 @@ class Conversation:
         )
 
     @staticmethod
-    def _responses(id: str, tool: str, arguments: dict[str, str], result: str) -> tuple[Any, Any]:
+    def _responses(id: str, tool: str, arguments: dict[str, str], result: str) -> tuple[Any, ...]:
+        words = {"type": "output_text", "text": f"Next is {tool}.", "annotations": []}
         return (
+            {"type": "message", "id": f"msg_{id}", "role": "assistant", "status": "completed", "content": [words]},
             {"type": "function_call", "call_id": id, "name": tool, "arguments": json.dumps(arguments)},
             {"type": "function_call_output", "call_id": id, "output": result},
         )
 
     @staticmethod
     def _gemini(id: str, tool: str, arguments: dict[str, str], result: str) -> tuple[Any, Any]:
+        call = {"functionCall": {"id": id, "name": tool, "args": arguments}}
         return (
-            {"role": "model", "parts": [{"functionCall": {"id": id, "name": tool, "args": arguments}}]},
+            {"role": "model", "parts": [{"text": f"Next is {tool}."}, call]},
             {"role": "user", "parts": [{"functionResponse": {"id": id, "name": tool, "response": {"output": result}}}]},
         )
 
@@ -106,6 +113,8 @@ def _as_object(dialect: str, reply: dict[str, Any]) -> Any:
 
         return Content(**reply)
     from openai.types.chat import ChatCompletionMessage
-    from openai.types.responses import ResponseFunctionToolCall
+    from openai.types.responses import ResponseFunctionToolCall, ResponseOutputMessage
 
-    return (ChatCompletionMessage if dialect == "chat" else ResponseFunctionToolCall)(**reply)
+    if dialect == "chat":
+        return ChatCompletionMessage(**reply)
+    return (ResponseOutputMessage if reply["type"] == "message" else ResponseFunctionToolCall)(**reply)

@@ -17,6 +17,8 @@ from bench.conversations import DIALECTS, Conversation
 from bench.timing import best, table
 from ebbtide import Compactor, Policy
 
+BALLAST = 64 * 2**20
+
 
 @contextmanager
 def fresh(**options: Any) -> Iterator[Compactor]:
@@ -25,9 +27,13 @@ def fresh(**options: Any) -> Iterator[Compactor]:
         yield compactor
 
 
-def quiet_call(dialect: str, messages: int, objects: bool) -> tuple[float, float]:
-    """The median of `prepare` and `record` on a new round that needs no rewrite, and of `==` on a deep copy."""
-    conversation = Conversation(dialect, objects=objects).grow(messages // 2 - 20)
+def quiet_call(dialect: str, messages: int, cold: bool = False, **form: bool) -> tuple[float, float]:
+    """The median of `prepare` and `record` on a new round that needs no rewrite, and of `==` on a deep copy.
+
+    `cold` empties the processor's caches before each, as the wait for a model does on a shared machine.
+    """
+    conversation = Conversation(dialect, **form).grow(messages // 2 - 20)
+    ballast = bytearray(BALLAST if cold else 0)
     requests = [conversation.grow().request for _ in range(41)]
     copy = deepcopy(conversation.messages)
     ours, compared = [], []
@@ -35,13 +41,15 @@ def quiet_call(dialect: str, messages: int, objects: bool) -> tuple[float, float
         for request in requests:
             history = request.get("messages") or request.get("input") or request["contents"]
             snapshot = copy[: len(history)]
+            ballast.reverse()
             start = time.perf_counter()
             view = compactor.prepare(request)
             compactor.record(view, conversation.response(view.tokens))
-            middle = time.perf_counter()
+            ours.append(time.perf_counter() - start)
+            ballast.reverse()
+            start = time.perf_counter()
             assert history == snapshot
-            compared.append(time.perf_counter() - middle)
-            ours.append(middle - start)
+            compared.append(time.perf_counter() - start)
     return statistics.median(ours) * 1e3, statistics.median(compared) * 1e3
 
 
@@ -95,18 +103,21 @@ def memory() -> Iterator[tuple[int, float]]:
 def main() -> None:
     forms = [(dialect, objects, "SDK objects" if objects else "dicts") for dialect in DIALECTS for objects in (0, 1)]
 
-    def quiet() -> Iterator[tuple[object, ...]]:
-        for dialect, objects, form in forms:
-            short, usual, long = (quiet_call(dialect, n, bool(objects)) for n in (100, 1_000, 10_000))
-            yield dialect, form, short[0], *usual, usual[0] / usual[1], *long
+    def quiet(cold: bool) -> Iterator[tuple[object, ...]]:
+        cases = [(dialect, form, {"objects": bool(objects)}) for dialect, objects, form in forms]
+        for dialect, form, options in [*cases, ("responses", "dicts, with no words", {"speaks": False})]:
+            short, long = (quiet_call(dialect, n, cold, **options) for n in (100, 10_000))
+            runs = sorted((quiet_call(dialect, 1_000, cold, **options) for _ in range(5)), key=lambda r: r[0] / r[1])
+            yield dialect, form, short[0], *(usual := runs[2]), usual[0] / usual[1], *long, long[0] / usual[0]
 
     def first() -> Iterator[tuple[object, ...]]:
         for dialect, objects, form in forms:
             (small, _), (large, tokens) = (first_sight(dialect, n, bool(objects)) for n in (130, 1_300))
             yield dialect, form, tokens, large, small, large / small
 
-    header = "Dialect", "Messages as", "100", "1,000", "`==`", "Ratio", "10,000", "`==`"
-    table("A call that needs no rewrite, by number of messages (ms)", header, quiet())
+    header = "Dialect", "Messages as", "100", "1,000", "`==`", "Ratio", "10,000", "`==`", "Growth"
+    table("A call that needs no rewrite, by number of messages (ms)", header, quiet(cold=False))
+    table("The same, with the processor's caches emptied first", header, quiet(cold=True))
     table("First sight of a history (ms)", ("Dialect", "Messages as", "Tokens", "Whole", "A tenth", "Ratio"), first())
     cases = {
         "A fold under the default policy": ("default", 200_000, 15),

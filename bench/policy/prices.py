@@ -22,7 +22,7 @@ REGIMES = {
 def shares(regime: str, calls: int, pause: float = 10, seed: int = 1) -> list[float]:
     """After each call, the bill so far as a share of that with no compaction. Every tenth call follows a `pause`."""
     dialect, model, fields = REGIMES[regime]
-    conversation = Conversation(dialect, 4_000, seed=seed).grow(calls)
+    conversation = Conversation(dialect, 4_000, seed=seed, speaks=False).grow(calls)
     history = conversation.messages
     head = {key: value for key, value in conversation.request.items() if key not in ("messages", "input")}
     first = len(history) - 2 * calls
