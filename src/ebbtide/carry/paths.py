@@ -40,7 +40,7 @@ def common_root(paths: Iterable[str]) -> str:
     """The deepest folder that holds most of the absolute paths."""
     folders = sorted(path.rpartition("/")[0] or "/" for path in paths if path[:1] == "/" and path[:5] != "/tmp/")
     span = len(folders) * 2 // 3
-    common = [commonpath([folders[start], folders[start + span]]) for start in range(len(folders) - span)]
+    common = map(commonpath, dict.fromkeys(zip(folders, folders[span:], strict=False)))
     root = max(common, key=len, default="/")
     return "" if root == "/" else f"{root}/"
 

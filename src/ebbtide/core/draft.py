@@ -264,7 +264,7 @@ class Draft:
             return ()
         thoughts = [
             f"=== #{index} assistant thinking ===\n{part.text}\n"
-            for (index, _), part in self.in_view(start)
+            for (index, _), part in (self.in_view(start) if self.history.thoughts else ())
             if part.kind == "thinking" and part.text and not self.plan.drops_thinking(index)
         ]
         refs = (self.keep("".join(thoughts), "other", "dropped thinking", start, length),) if thoughts else ()
