@@ -25,11 +25,15 @@ _NOT_SENT = _HOP_BY_HOP | {"host", "expect", "accept-encoding"}
 _NOT_RELAYED = {name.encode() for name in _HOP_BY_HOP | {"content-encoding"}}
 _OF_THE_BODY = {"content-encoding", "content-md5", "content-digest", "digest"}
 _CONNECTING = aiohttp.ClientTimeout(sock_connect=30)
+_SLOWEST_UPLOAD = 100_000
+"""Bytes a second: the first wait for an answer is this much longer."""
+_SAFE = ("GET", "HEAD", "OPTIONS")
+_REPEATABLE = (*_SAFE, "PUT", "DELETE")
 _ORIGIN_AND_TARGET = re.compile(r"([^/]+//[^/?]+)/?([^\0- \x7f]*)")
 
 
 class Response:
-    """Use it in a `with`, which frees the connection."""
+    """Use it in a `with`, which hangs up unless the connection has gone back to the pool."""
 
     __slots__ = ("_connection", "content", "headers", "raw_headers", "status")
 
@@ -45,15 +49,12 @@ class Response:
         return self
 
     def __exit__(self, *error: object) -> None:
-        if (transport := self._connection.transport) and transport.get_write_buffer_size():
-            _hang_up(self._connection)  # the answer came before the request was all sent
-        else:
-            self._connection.release()
+        _hang_up(self._connection)
 
 
 def _hang_up(connection: Connection) -> None:
-    if connection.transport:
-        connection.transport.abort()
+    if transport := connection.transport:
+        transport.abort()
     connection.close()
 
 
@@ -85,6 +86,8 @@ def refusal(error: Exception) -> Refusal:
     """Never the error's own text, which may repeat a URL that holds a key."""
     if isinstance(error, TimeoutError):
         return Refusal(504, "The upstream did not answer in time.")
+    if isinstance(error, aiohttp.InvalidURL):
+        return Refusal(502, "The upstream's address, or that in HTTP_PROXY or HTTPS_PROXY, is not a valid URL.")
     if isinstance(error, aiohttp.ClientConnectorError):
         return Refusal(502, f"ebbtide cannot connect to {error.host}:{error.port}: {error.os_error}")
     return Refusal(502, f"The upstream broke off its answer ({type(error).__name__}).")
@@ -94,20 +97,22 @@ class _Route:
     """How an origin is reached: through the environment's proxy, if there is one."""
 
     def __init__(self, origin: str) -> None:
-        url = URL(origin)
-        proxy = None if is_loopback(url.host) or proxy_bypass(url.host or "") else getproxies().get(url.scheme)
-        via = URL(proxy) if proxy else None
+        try:
+            url = URL(origin)
+            proxy = None if is_loopback(url.host) or proxy_bypass(url.host or "") else getproxies().get(url.scheme)
+            via = URL(proxy) if proxy else None
+        except ValueError:
+            raise aiohttp.InvalidURL(origin) from None
         self.request = aiohttp.ClientRequest("GET", url, proxy=via, loop=asyncio.get_running_loop())
-        """It is never sent: it tells the pool where to connect."""
-        self._root, self._own = "/", f"host: {url.host_port_subcomponent}\r\naccept-encoding: identity"
-        if via and url.scheme == "http":  # there is no tunnel, so the proxy reads each request
-            self._root = f"{origin}/"
-            if via.user:
-                self._own += f"\r\nproxy-authorization: {aiohttp.encode_basic_auth(via.user, via.password or '')}"
+        """It is never sent. It tells the pool where to connect, and the pool puts the proxy's credential in it."""
+        self._own = f"host: {url.host_port_subcomponent}\r\naccept-encoding: identity"
+        self._untunnelled = str(url) if via and url.scheme == "http" else ""
 
     def head(self, method: str, target: str, headers: Mapping[str, str], length: int) -> bytes:
-        lines = [f"{method} {self._root}{target} HTTP/1.1", self._own, *map(": ".join, headers.items())]
-        if length or method not in ("GET", "HEAD", "OPTIONS"):
+        lines = [f"{method} {self._untunnelled}/{target} HTTP/1.1", self._own, *map(": ".join, headers.items())]
+        if self._untunnelled and (credential := self.request.headers.get("proxy-authorization")):
+            lines.append(f"proxy-authorization: {credential}")
+        if length or method not in _SAFE:
             lines.append(f"content-length: {length}")
         return "\r\n".join([*lines, "\r\n"]).encode()
 
@@ -127,8 +132,16 @@ class Upstream:
 
     async def send(self, method: str, url: str, headers: Mapping[str, str], body: bytes = b"") -> Response:
         """Returns when the headers have come. Those that are given have been through an HTTP parser."""
+        try:
+            return await self._attempt(method, url, headers, body)
+        except (aiohttp.ServerDisconnectedError, aiohttp.ClientOSError) as error:
+            if method not in _REPEATABLE or isinstance(error, aiohttp.ClientConnectorError):
+                raise
+        return await self._attempt(method, url, headers, body)  # the server may just have closed an idle connection
+
+    async def _attempt(self, method: str, url: str, headers: Mapping[str, str], body: bytes) -> Response:
         if not (parts := _ORIGIN_AND_TARGET.fullmatch(url)):
-            raise Refusal(400, "The upstream's URL holds a space or a control character.")
+            raise aiohttp.InvalidURL("")
         route = self._route(parts[1])
         connection = await self._pool.connect(route.request, [], _CONNECTING)
         try:
@@ -138,18 +151,23 @@ class Upstream:
             protocol.set_response_params(
                 skip_payload=method == "HEAD",
                 read_until_eof=True,
-                read_timeout=self._silence_seconds,
+                read_timeout=self._silence_seconds + len(body) / _SLOWEST_UPLOAD,
                 max_field_size=2**16,
             )
             protocol.start_timeout()
-            while True:
-                head, content = await protocol.read()
-                if head.code >= 200:
-                    return Response(connection, head, content)
+            protocol.read_timeout = self._silence_seconds
+            head, content = await protocol.read()
+            while head.code < 200:
+                if head.code == 101:
+                    raise aiohttp.ServerDisconnectedError
                 protocol.start_timeout()
+                head, content = await protocol.read()
         except BaseException:
             _hang_up(connection)
             raise
+        if head.code < 300 or not body:  # a server that refuses a request may leave the rest of it unread
+            content.on_eof(connection.release)
+        return Response(connection, head, content)
 
     async def close(self) -> None:
         await self._pool.close()
