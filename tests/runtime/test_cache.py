@@ -91,13 +91,14 @@ def test_conversations_that_fit_are_always_found(capped):
     assert hits([Talk(compactor, name) for name in range(10)], 3) == [0, 10, 10]
 
 
-def test_of_more_conversations_than_fit_most_that_fit_are_found(capped):
+def test_of_more_conversations_than_fit_as_many_as_fit_are_found(capped):
     compactor = capped(1.2)
     talks = [Talk(compactor, name) for name in range(20)]
-    assert all(6 <= found <= 10 for found in hits(talks, 5)[1:])
+    assert all(8 <= found <= 10 for found in hits(talks, 5)[1:])
 
 
-def test_calls_in_flight_count_against_the_cap(capped):
+def test_calls_in_flight_count_against_the_cap(capped, monkeypatch):
+    monkeypatch.setattr(tracks, "LINGERING", 200_000)
     compactor, in_flight = capped(2.4), deque(maxlen=6)
     talks = [Talk(compactor, name, in_flight=in_flight) for name in range(50)]
     found, held = [], []
@@ -105,8 +106,17 @@ def test_calls_in_flight_count_against_the_cap(capped):
         found.append(talk.call())
         compactor.flush()
         held.append(sum(track.size() for talk in talks if (track := talk.track())))
-    assert max(held[100:]) < 2.4e6 + 2 * 120_000
+    assert max(held[100:]) < 2.4e6 + 200_000 + 2 * 120_000  # what may linger, and the last two
     assert sum(found[150:]) >= 15
+
+
+@pytest.mark.parametrize(("passing", "chars"), [(30, 100_000), (300, 10)])
+def test_a_burst_of_passing_conversations_leaves_the_cache_its_size(capped, passing, chars):
+    compactor = capped(1.2)
+    talks = [Talk(compactor, name) for name in range(9)]
+    hits(talks, 2)
+    hits([Talk(compactor, f"once {name}", chars) for name in range(passing)], 1)
+    assert hits(talks, 4)[-1] == 9
 
 
 def test_finished_conversations_give_way_to_new_ones_at_once(capped):

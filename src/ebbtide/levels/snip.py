@@ -9,6 +9,7 @@ from ebbtide.core.draft import Draft
 from ebbtide.core.plan import Gap
 from ebbtide.core.text import fence, shorten
 from ebbtide.core.voices import voices
+from ebbtide.levels.branch import in_order
 
 LEAST_CHARS = 300
 """Anything shorter frees no more than its notice takes."""
@@ -50,8 +51,8 @@ def snip_marked(draft: Draft, ledger: Ledger) -> None:
             if words:
                 text += "\n" + fence("user", "\n".join(words))
             refs = (draft.keep_span(start, end),)
-            gaps = sorted([*draft.plan.gaps, Gap(start, end, text, refs)], key=lambda gap: (gap.start, gap.end))
-            draft.commit("snip", "the model marked this stretch as finished", span, refs, gaps=tuple(gaps))
+            gaps = in_order([*draft.plan.gaps, Gap(start, end, text, refs)])
+            draft.commit("snip", "the model marked this stretch as finished", span, refs, gaps=gaps)
 
 
 def _stretch(draft: Draft, step: Step) -> tuple[int, int] | None:

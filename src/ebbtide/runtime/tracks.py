@@ -7,7 +7,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import Callable
 from typing import Any
-from weakref import WeakSet
+from weakref import WeakKeyDictionary
 
 from msgspec import Raw, Struct
 
@@ -33,7 +33,7 @@ PATIENCE = 2
 """A track gives way to one that calls this many times as often."""
 LINGERING = 4_000_000
 """After dropping this many bytes, the cache asks that they be let go elsewhere too."""
-MOST_RESERVED, FADING = 1 / 3, 0.999
+MOST_RESERVED, FADING = 1 / 3, 0.998
 """The share of the cap that may be left for calls in flight, and how much of that outlasts each turn."""
 LOOKBACK = 400
 """A known history is looked for among this many of the last messages."""
@@ -171,9 +171,9 @@ class Tracks:
         """The cache's clock: how often it has turned from one conversation to another."""
         self._turns: OrderedDict[str, int] = OrderedDict()
         self._size = self._dropped = 0
-        self._alive: WeakSet[Track] = WeakSet()
-        self._uncached = 0.0
-        """The most tracks that have lately been alive outside the cache."""
+        self._uncached: WeakKeyDictionary[Track, int] = WeakKeyDictionary()
+        """The sizes of the tracks that are being read, or were dropped but are still in use."""
+        self._reserved = 0.0
         self._let_go = let_go
         self._lock = threading.Lock()
 
@@ -195,7 +195,7 @@ class Tracks:
                         return track
         track = Track(scope, dialect)
         with self._lock:
-            self._alive.add(track)
+            self._uncached[track] = self._size // (len(self._idle) or 1)
         return track
 
     def _take_if_followed(self, track: Track, messages: list[Any]) -> bool:
@@ -227,6 +227,7 @@ class Tracks:
 
     def _index(self, track: Track) -> None:
         history = track.history
+        self._uncached.pop(track, None)
         if not history.messages:
             return
         size = track.size()
@@ -236,7 +237,7 @@ class Tracks:
             self._by_place.setdefault(place, {}).setdefault(tip, []).append(track)
             self._size += size
         else:
-            self._dropped += size
+            self._drop(track, size)
         if self._dropped > LINGERING:
             self._dropped = 0
             self._let_go()
@@ -257,20 +258,24 @@ class Tracks:
 
         When more conversations take turns than fit, the longest unused is the very next to call.
         """
-        room = self._most_bytes - self._reserve(size)
+        room = self._most_bytes - self._reserve()
         while self._idle and (self._size + size > room or len(self._idle) >= self._most_tracks):
             oldest, entry = next(iter(self._idle.items()))
             if self._size <= room and self._turn - entry.turn <= PATIENCE * absence:
                 return False
             self._remove(oldest)
-            self._dropped += entry.size
+            self._drop(oldest, entry.size)
         return True
 
-    def _reserve(self, size: int) -> float:
-        """The bytes to leave for uncached tracks in use, besides the latest and the newcomer of this size."""
-        self._uncached = max(self._uncached * FADING, len(self._alive) - len(self._idle) - 2)
-        usual = (self._size + size) / (len(self._idle) + 1)
-        return min(self._uncached * usual, self._most_bytes * MOST_RESERVED)
+    def _reserve(self) -> float:
+        """About the most that calls in flight have lately held outside the cache."""
+        held = sum(self._uncached.values()) - LINGERING if self._uncached else 0
+        self._reserved = min(max(self._reserved * FADING, held), self._most_bytes * MOST_RESERVED)
+        return self._reserved
+
+    def _drop(self, track: Track, size: int) -> None:
+        self._uncached[track] = size
+        self._dropped += size
 
     def _remove(self, track: Track) -> bool:
         if (entry := self._idle.pop(track, None)) is None:
