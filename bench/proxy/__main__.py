@@ -20,33 +20,47 @@ CACHED = DEFAULT_CACHE_MEGABYTES
 """Of small conversations, the proxy keeps one for each megabyte."""
 
 
+def timed(ports, size, name, conversations, pause=0.0, in_a_row=False):
+    """For each port, the median of first calls, and that of the later ones."""
+    firsts, laters = ([[] for _ in ports] for _ in range(2))
+    order = [*range(len(ports))] * CALLS
+    for number in range(conversations):
+        agents = [Agent(port, f"{name} {number}", size) for port in ports]
+        for agent, times in zip(agents, firsts, strict=True):
+            times.append(agent.call())
+        for side in sorted(order) if in_a_row else order:
+            if pause:
+                time.sleep(pause)
+            laters[side].append(agents[side].call())
+        for agent in agents:
+            agent.close()
+    return [*map(statistics.median, firsts)], [*map(statistics.median, laters)]
+
+
+def added(direct, us, them):
+    return direct, us - direct, them - direct, (us - direct) / (them - direct)
+
+
 def latency(upstream):
     """The three take turns call by call, so that a busy machine slows them alike."""
 
-    def rows(ours, theirs):
-        for server in ours, theirs:
-            Agent(server.port, "warm", 1_000_000).call()
+    def by_size():
         for label, size in SIZES.items():
-            firsts, laters = [], []
-            for number in range(1 + 2_000_000 // size):
-                agents = [Agent(server.port, f"{label} {number}", size) for server in (upstream, ours, theirs)]
-                first, *later = [[agent.call() for agent in agents] for _ in range(CALLS + 1)]
-                firsts, laters = [*firsts, first], laters + later
-            direct, us, them = map(statistics.median, zip(*laters, strict=True))
-            cold = [statistics.median(column) - direct for column in zip(*firsts, strict=True)]
-            yield label, direct, us - direct, them - direct, (us - direct) / (them - direct), *cold[1:]
+            firsts, laters = timed(ports, size, label, 1 + 2_000_000 // size)
+            yield label, *added(*laters), *(first - laters[0] for first in firsts[1:])
 
-    header = (
-        "Body",
-        "No proxy",
-        "ebbtide adds",
-        "cliffcompaction adds",
-        "Ratio",
-        "First call, ebbtide",
-        "First call, cliffcompaction",
-    )
+    def by_pace():
+        yield "25 calls in a row", *added(*timed(ports, 50_000, "row", 40, in_a_row=True)[1])
+        yield "30 ms before each call", *added(*timed(ports, 50_000, "pause", 8, pause=0.03)[1])
+
+    header = "No proxy", "ebbtide adds", "cliffcompaction adds", "Ratio"
     with servers.ebbtide(upstream) as ours, servers.cliff(upstream) as theirs:
-        table("Proxy: time to first event, in ms (median)", header, rows(ours, theirs))
+        ports = [server.port for server in (upstream, ours, theirs)]
+        for port in ports:
+            Agent(port, "warm", 1_000_000).call()
+        firsts = "First call, ebbtide", "First call, cliffcompaction"
+        table("Proxy: time to first event, in ms (median)", ("Body", *header, *firsts), by_size())
+        table("Proxy: the same at 50 KB, at other paces", ("Pace", *header), by_pace())
 
 
 def under_load(server, size):
