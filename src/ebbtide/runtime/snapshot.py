@@ -53,8 +53,10 @@ class Snapshot:
         changed = [] if same else list(compress(count(), map(ne, values, settled)))
         if newest != recent:
             changed += compress(count(start), map(ne, newest, recent))
-        if self._copies and (live := list(map(getitem, self._holders, self._keys))) != self._copies:
-            return sorted({*changed, *compress(self._owners, map(ne, live, self._copies))})
+        if self._copies:
+            live = list(map(getitem, self._holders, self._keys)) if self._watched else self._holders
+            if live != self._copies:
+                return sorted({*changed, *compress(self._owners, map(ne, live, self._copies))})
         if self._watched and settled and not changed and values[start - 1] is not settled[-1]:
             index, stranger = self._stranger
             if values[index] is not stranger:
@@ -122,12 +124,16 @@ class Snapshot:
         return deepcopy(value) if hasattr(kind, "__dataclass_fields__") or hasattr(kind, "__struct_fields__") else value
 
     def _watch(self, value: Any, owner: int, depth: int) -> Any:
-        holder = value.__dict__ if self._watched else {0: value.__dict__, 1: getattr(value, "__pydantic_extra__", 0)}
-        for key in self._watched or [key for key in holder if holder[key]]:
-            if key in holder:
-                copy = held if type(held := holder[key]) is str else self._copy(held, owner, depth + 1)
-                self._holders.append(holder)
-                self._keys.append(key)
-                self._copies.append(copy)
-                self._owners.append(owner)
+        fields = value.__dict__
+        places: list[tuple[Any, str | None, Any]]
+        if self._watched:
+            places = [(fields, key, fields[key]) for key in self._watched if key in fields]
+        else:
+            places = [(whole, None, whole) for whole in (fields, getattr(value, "__pydantic_extra__", None)) if whole]
+        for holder, key, held in places:
+            copy = held if type(held) is str else self._copy(held, owner, depth + 1)
+            self._holders.append(holder)
+            self._keys.append(key)
+            self._copies.append(copy)
+            self._owners.append(owner)
         return value
