@@ -121,7 +121,7 @@ def main() -> None:
     table("First sight of a history (ms)", ("Dialect", "Messages as", "Tokens", "Whole", "A tenth", "Ratio"), first())
     cases = {
         "A fold under the default policy": ("default", 200_000, 15),
-        "A fold at the limit": (Policy(early=False, microcompact=False), 233_000, 9),
+        "A fold at the limit": (Policy(early=False, microcompact=False), 233_000, 27),
         "Clearing at the limit": ("late", 233_000, 3),
     }
     table("A call that rewrites", ("", "ms", "Tokens before"), ((name, *folds(*case)) for name, case in cases.items()))
