@@ -2,11 +2,13 @@
 
 import gc
 import json
+import re
 import sys
 import threading
 import tracemalloc
 import weakref
 from collections import deque
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -171,6 +173,39 @@ def test_views_do_not_depend_on_the_cap(capped):
     cached = list(sizes(capped(100, window=16_000)))
     assert any(levels for _, levels in cached)
     assert list(sizes(capped(0, window=16_000))) == cached
+
+
+@pytest.mark.parametrize("ahead", ["between calls", "all the time"])
+def test_views_do_not_depend_on_what_was_read_ahead(capped, monkeypatch, ahead):
+    monkeypatch.setattr(writeback, "DELAY", 600)
+
+    def play(compactor, between=lambda: None):
+        talk, views, read = Conversation("anthropic", 3_000), [], []
+        for _ in range(120):
+            view = compactor.prepare(talk.grow().request)
+            compactor.record(view, talk.response(view.tokens))
+            between()
+            views.append(re.sub(r"/\S+/text/[a-z]{16}", "", json.dumps(view.request)))
+            read.append(len(ledger.steps) if (ledger := view.ticket.track._ledger) else 0)
+        return views, read
+
+    plain, unread = play(capped(100, window=24_000))
+    compactor, done = capped(100, window=24_000), threading.Event()
+
+    def keep_flushing():
+        while ahead == "all the time" and not done.wait(0.0001):
+            compactor.flush()
+
+    with ThreadPoolExecutor() as pool:
+        flushing = pool.submit(keep_flushing)
+        try:
+            views, read = play(compactor, compactor.flush) if ahead == "between calls" else play(compactor)
+        finally:
+            done.set()
+        flushing.result()
+    assert views == plain
+    assert read[2] == 0
+    assert ahead == "all the time" or read[-20:] == [*range(101, 121)] != unread[-20:]
 
 
 def test_an_undecoded_message_cannot_be_nested_past_the_limit(capped):

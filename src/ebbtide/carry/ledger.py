@@ -77,7 +77,8 @@ class Ledger:
         self._header: Address | None = None
 
     def advance(self, history: History, start: int = 0) -> "Ledger":
-        for address, part in history.parts(max(start, self._length)):
+        end = len(history)  # it may grow meanwhile
+        for address, part in history.parts(max(start, self._length), end):
             index = address[0]
             if part.kind == "result" and (called := history.calls.get(address)):
                 self._step(called[0], address, called[1], part)
@@ -87,7 +88,7 @@ class Ledger:
                     self.remarks.append(Speech(index, part.text))
                 elif role == "user":
                     self._user_text(address, part.text)
-        self._length = len(history)
+        self._length = end
         return self
 
     def _user_text(self, address: Address, text: str) -> None:

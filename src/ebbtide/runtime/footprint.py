@@ -29,8 +29,12 @@ def of_message(message: Message, copy: Any) -> int:
 
 
 def of_ledger(ledger: Ledger) -> int:
-    files = ledger.files.all
-    return _STEP * len(ledger.steps) + _FILE * len(files) + _LINE * sum(len(file.lines) for file in files)
+    """Without its files' lines, which only a fold works out."""
+    return _STEP * len(ledger.steps) + _FILE * len(ledger.files.all)
+
+
+def of_lines(ledger: Ledger) -> int:
+    return _LINE * sum(len(file.lines) for file in ledger.files.all)
 
 
 def of_values(values: list[Any]) -> int:

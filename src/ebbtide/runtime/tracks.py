@@ -73,11 +73,12 @@ class Track:
         self.watch: Watch | None = None
         self.layout: tuple[object, list[Any]] | None = None
         self._ledger: Ledger | None = None
+        self._ledger_lock = threading.Lock()
         self._unmeasured: list[Any] = []
         """The snapshot's copies of the last messages."""
         self._message_bytes = 0
         self._measured: tuple[Plan, Snapshot | None, int] = NO_PLAN, None, 0
-        """The size of the rest, which changes only with the plan or the envelope."""
+        """The size of what changes only with the plan or the envelope."""
 
     def size(self) -> int:
         """About how many bytes it holds. Only what is new is measured."""
@@ -87,8 +88,10 @@ class Track:
         plan, fields, size = self._measured
         if plan is not self.plan or fields is not self.fields:
             size = footprint.of_values([self.plan, self.unsaved, self.fields])
-            size += footprint.of_ledger(self._ledger) if self._ledger else 0
+            with self._ledger_lock:
+                size += footprint.of_lines(self._ledger) if self._ledger else 0
             self._measured = self.plan, self.fields, size
+        size += footprint.of_ledger(self._ledger) if self._ledger else 0
         return footprint.TRACK + self._message_bytes + size
 
     def use(self, plan: Plan) -> None:
@@ -103,9 +106,15 @@ class Track:
 
     def ledger(self) -> Ledger:
         toolbox = self.situation.toolbox
-        if self._ledger is None or self._ledger.toolbox.meaning != toolbox.meaning:
-            self._ledger = Ledger(toolbox, self.situation.folder)
-        return self._ledger.advance(self.history)
+        with self._ledger_lock:
+            if self._ledger is None or self._ledger.toolbox.meaning != toolbox.meaning:
+                self._ledger = Ledger(toolbox, self.situation.folder)
+            return self._ledger.advance(self.history)
+
+    def read_ahead(self, tokens: float) -> None:
+        """While the model answers, on another thread: do the reading that a coming fold would make a call wait for."""
+        if self._ledger or ((watch := self.watch) and tokens > watch.budgets.limit / 2):
+            self.ledger()
 
     def follows(self, messages: list[Any]) -> bool:
         """Whether these messages extend this history. If so, take in how their form has changed."""

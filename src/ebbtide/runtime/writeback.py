@@ -1,4 +1,4 @@
-"""Running state and the journal go to the store a moment later, in batches, so that no call waits for them."""
+"""What no call should wait for is done a moment later: running state and the journal go to the store in batches."""
 
 import logging
 import threading
@@ -50,12 +50,14 @@ class Writeback:
             if timer := self._timer:
                 timer.cancel()
             self._timer = None
-            states = []
+            states, returning = [], []
             for track in list(self._states):
                 running = self._states.pop(track)
                 key = track.history.keys[running.length]
                 replaces = None if track.noted == key else track.noted
                 states.append(StateRow(track.scope, key, replaces, msgspec.json.encode(running)))
+                if track.noted:  # so it is cached, and not read afresh for each call
+                    returning.append((track, running))
                 track.noted = key
             calls = [self._calls.popleft()() for _ in range(len(self._calls))]
             try:
@@ -63,3 +65,5 @@ class Writeback:
                     self._store.note(states, calls)
             except StoreError as error:
                 log.debug("running state was not saved: %s", error)
+            for track, running in returning:
+                track.read_ahead(running.meter.tokens)
