@@ -121,6 +121,22 @@ def test_a_burst_of_passing_conversations_leaves_the_cache_its_size(capped, pass
     assert hits(talks, 4)[-1] == 9
 
 
+def test_conversations_that_fit_are_all_kept_though_they_were_read_at_once(monkeypatch):
+    monkeypatch.setattr(tracks, "LINGERING", 0)
+    cache = tracks.Tracks(1.2, lambda: None)
+    histories = [[{"role": "user", "content": f"{name} {'x' * 100_000}"}] for name in range(10)]
+
+    def call_at_once(histories):
+        taken = [cache.take("", dialects.CHAT, history) for history in histories]
+        for track, history in zip(taken, histories, strict=True):
+            track.extend(history)
+            cache.give_back(track)
+        return taken
+
+    first = call_at_once(histories[:2]) + call_at_once(histories[2:])
+    assert call_at_once(histories) == first
+
+
 def test_finished_conversations_give_way_to_new_ones_at_once(capped):
     compactor = capped(1.2)
     hits([Talk(compactor, name) for name in range(10)], 3)

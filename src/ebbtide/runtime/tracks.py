@@ -267,7 +267,7 @@ class Tracks:
 
         When more conversations take turns than fit, the longest unused is the very next to call.
         """
-        room = self._most_bytes - self._reserve()
+        room = self._most_bytes - self._reserve(size)
         while self._idle and (self._size + size > room or len(self._idle) >= self._most_tracks):
             oldest, entry = next(iter(self._idle.items()))
             if self._size <= room and self._turn - entry.turn <= PATIENCE * absence:
@@ -276,10 +276,12 @@ class Tracks:
             self._drop(oldest, entry.size)
         return True
 
-    def _reserve(self) -> float:
-        """About the most that calls in flight have lately held outside the cache."""
-        held = sum(self._uncached.values()) - LINGERING if self._uncached else 0
-        self._reserved = min(max(self._reserved * FADING, held), self._most_bytes * MOST_RESERVED)
+    def _reserve(self, size: int) -> float:
+        """About the most that calls in flight have lately held outside the cache while it was full."""
+        self._reserved *= FADING
+        if self._size + size > self._most_bytes - self._reserved:
+            held = sum(self._uncached.values()) - LINGERING
+            self._reserved = min(max(self._reserved, held), self._most_bytes * MOST_RESERVED)
         return self._reserved
 
     def _drop(self, track: Track, size: int) -> None:
