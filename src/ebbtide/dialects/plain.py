@@ -23,12 +23,12 @@ def plain(value: Any, depth: int = 0) -> Any:
         return value
     if depth > MAX_DEPTH:
         raise too_deep()
+    if type(value) is msgspec.Raw:
+        return decode_plain(bytes(value), depth)
     if isinstance(value, (dict, Mapping)):
         return {str(key): item if type(item) in ATOMS else plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, (list, tuple)):
         return [item if type(item) in ATOMS else plain(item, depth + 1) for item in value]
-    if isinstance(value, msgspec.Raw):
-        return decode_plain(bytes(value), depth)
     if hasattr(value, "model_dump"):
         excluded = getattr(value, "__api_exclude__", None)
         return plain(value.model_dump(by_alias=True, exclude_unset=True, exclude=excluded, warnings=False), depth)

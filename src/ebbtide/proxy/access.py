@@ -22,7 +22,6 @@ SHORTEST_TOKEN = 16
 _KEY_HEADERS = ("x-api-key", "x-goog-api-key", "api-key")
 # Tokens that expire and say nothing of their holder, with the header that stays the same across a refresh.
 _OPAQUE_TOKENS = {"sk-ant-oat": "x-claude-code-session-id", "ya29.": "x-goog-user-project"}
-_ACCOUNT_HEADERS = (*_OPAQUE_TOKENS.values(), CHATGPT_HEADER)
 
 
 def is_loopback(host: str | None) -> bool:
@@ -118,17 +117,12 @@ def scope_of_key(key: str) -> str:
 
 def scope_of_caller(request: Incoming) -> str:
     """The provider account behind a model call. Only the provider checks the claim, so it must never open a page."""
-    return _scope_of(credential(request), *map(request.headers.get, _ACCOUNT_HEADERS))
-
-
-@lru_cache(maxsize=16)
-def _scope_of(key: str, *values: str | None) -> str:
-    headers = dict(zip(_ACCOUNT_HEADERS, values, strict=True))
+    key = credential(request)
     for prefix, header in _OPAQUE_TOKENS.items():
         if key.startswith(prefix):
-            return f"session-{name(digest([prefix, headers[header]]))}"
+            return f"session-{name(digest([prefix, request.headers.get(header)]))}"
     if key.startswith("eyJ") and (holder := _holder_of_jwt(key)):
-        return f"account-{name(digest([holder, headers[CHATGPT_HEADER]]))}"
+        return f"account-{name(digest([holder, request.headers.get(CHATGPT_HEADER)]))}"
     return scope_of_key(key)
 
 

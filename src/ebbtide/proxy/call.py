@@ -57,7 +57,7 @@ class ModelCall:
         self._dialect = endpoint.api.dialect
         self._headers = upstream.forwarded(request.headers)
         self._out, self._reply = out, Reply(out, endpoint.api, services.config)
-        self._streams, self._preparing_seconds = False, 0.0
+        self._streams = False
         self._shadow = services.config.shadow
 
     async def run(self, sent: bytes) -> None:
@@ -77,8 +77,6 @@ class ModelCall:
                     headers = upstream.for_another_body(headers, repeats=True)
         finally:
             self._reply.stop_pinging()
-            if self._preparing_seconds:
-                self._services.metrics.prepare.observe(self._preparing_seconds)
 
     async def _read(self, data: bytes) -> dict[str, Any]:
         if (encoding := self._headers.get("content-encoding", "identity").lower()) != "identity":
@@ -114,7 +112,7 @@ class ModelCall:
         except Exception as error:
             report_fault(services.metrics, error, "the last good plan is sent with the new messages")
             return await self._fall_back(body)
-        self._preparing_seconds = time.perf_counter() - started
+        services.metrics.prepare.observe(time.perf_counter() - started)
         return view
 
     async def _fall_back(self, body: dict[str, Any]) -> View:

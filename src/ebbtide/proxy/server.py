@@ -54,8 +54,7 @@ class _Http(HttpToolsProtocol):
     def data_received(self, data: bytes | memoryview) -> None:
         if self.cycle is None or not self.cycle.more_body:
             data = bytes(data)
-            head = data.find(b"\r\n\r\n") + 2
-            if data.find(b"h2c", 0, head) > 0 and (offer := _HTTP2_OFFER.search(data, 0, head)):
+            if offer := _HTTP2_OFFER.search(data, 0, data.find(b"\r\n\r\n") + 2):
                 data = data[: offer.start()] + data[offer.end() :]
         super().data_received(data)
 

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from msgspec import Raw, Struct
+from msgspec import Struct
 
 from ebbtide.carry.ledger import Ledger
 from ebbtide.core.conversation import History, Message
@@ -19,7 +19,6 @@ from ebbtide.core.plan import Plan
 from ebbtide.core.situation import Situation
 from ebbtide.core.watch import Watch
 from ebbtide.dialects import Dialect
-from ebbtide.dialects.plain import decode_plain
 from ebbtide.dialects.shape import MALFORMED
 from ebbtide.errors import EbbtideError, InvalidRequestError
 from ebbtide.runtime import footprint
@@ -141,8 +140,6 @@ class Track:
 
 def read(dialect: Dialect, raw: Any, index: int, is_plain: bool = False) -> Message:
     try:
-        if type(raw) is Raw:
-            return dialect.read(decode_plain(bytes(raw)))
         return dialect.read(raw if is_plain else dialect.plain(raw))
     except EbbtideError as error:
         raise type(error)(f"message {index}: {error}") from None

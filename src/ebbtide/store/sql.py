@@ -27,7 +27,7 @@ _PLAN = "SELECT scope, key, revision, handle, parent, body, checksum FROM plans"
 class SqlStore:
     def __init__(self, backend: Backend, limits: Limits, clock: Callable[[], float]) -> None:
         self._backend = backend
-        self._limits, self._renewal = limits, limits.renewal
+        self._limits = limits
         self._clock = clock
         self._searched = TextCache()
         self._claims = Claims(backend, clock)
@@ -42,7 +42,7 @@ class SqlStore:
     def generation(self) -> object | None:
         """It also moves with time, so that a plan in use is looked up, and thereby renewed, before it expires."""
         filed = self._backend.generation()
-        return filed and (filed, self._clock() // self._renewal)
+        return filed and (filed, self._clock() // self._limits.renewal)
 
     def put(self, scope: str, pieces: Mapping[str, str]) -> None:
         if not all(map(_is_ref, pieces)):
@@ -112,7 +112,7 @@ class SqlStore:
         with suppress(IndexLostError):
             if found := self._last(keys, "SELECT key, id, touched FROM plans WHERE key IN ? ORDER BY revision"):
                 _, plan_id, touched = found
-                if self._clock() - touched > self._renewal:
+                if self._clock() - touched > self._limits.renewal:
                     self._renew(plan_id)
                 return self._one_plan("id = ?", plan_id)
         return None

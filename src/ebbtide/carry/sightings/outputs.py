@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Iterator
-from operator import itemgetter
 
 from msgspec import Struct
 
@@ -76,7 +75,7 @@ def runs(shown: Sighting) -> tuple[list[tuple[int, list[str]]], bool]:
         start = int(found[0][0])
         if int(found[-1][0]) - start == len(found) - 1 and len(found) + 12 > text.count("\n"):
             # Read tools stop at 2,000 lines without saying so.
-            return [(max(0, start - 1), list(map(itemgetter(1), found)))], whole and start <= 1 and len(found) != 2_000
+            return [(max(0, start - 1), [line for _, line in found])], whole and start <= 1 and len(found) != 2_000
         if shown.numbered or len(found) * 2 > text.count("\n"):
             return [(int(number) - 1, [line]) for number, line in found if int(number)], False
     if shown.numbered or text.startswith(_INTRODUCTIONS[1:]):
